@@ -19,6 +19,14 @@ def get_available_cpu_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def get_compute_thread_count() -> int:
+    """`OMP_NUM_THREADS` has a count for each nesting level. OpenMP ignores an invalid value."""
+    first_level = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if first_level.isdecimal() and int(first_level) > 0:
+        return int(first_level)
+    return get_available_cpu_count()
+
+
 def map_with_prefetch(
     function: Callable[[Item], Result], items: Iterable[Item], thread_count: int
 ) -> Iterator[Result]:

@@ -66,6 +66,7 @@ class DistillationDataModule(AdaptationDataModule):
         self.inputs, self.split_inputs = images.inputs, images.split_inputs
         self.label_store, self.soft_labels = images.label_store, soft_labels
         self.disabled_augmentations = images.disabled_augmentations
+        self.network_input_size = images.network_input_size
         self.schedule = EpochSchedule.from_step_count(step_count)
         # The pool is sorted by digest, so a prefix is a random sample. Copies stay on one side.
         store, digests = self.label_store, self.splits.images["pool"].digests

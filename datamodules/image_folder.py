@@ -8,10 +8,13 @@ from typing import Unpack
 from datamodules.base import AdaptationDataModule, DataOptions
 from datamodules.errors import InputError
 from datamodules.io import listing
+from datamodules.io.class_names import NamePolicy
 from datamodules.io.listing import DatasetIndex
 from datamodules.io.user_dataset import list_user_dataset
 from datamodules.splits import DatasetSplits
 from datamodules.transforms.label_preservation import find_label_changing_augmentations
+
+DEFAULT_NAME_POLICY = NamePolicy()
 
 
 class ImageFolderDataModule(AdaptationDataModule):
@@ -28,6 +31,7 @@ class ImageFolderDataModule(AdaptationDataModule):
         test: str | Path | None = None,
         validation: str | Path | None = None,
         class_file: str | Path | None = None,
+        name_policy: NamePolicy | None = DEFAULT_NAME_POLICY,
         **options: Unpack[DataOptions],
     ) -> None:
         super().__init__(**options)
@@ -35,12 +39,20 @@ class ImageFolderDataModule(AdaptationDataModule):
             Path(s) for s in ([source] if isinstance(source, str | PathLike) else source)
         ]
         self.class_file = Path(class_file) if class_file else None
+        self.name_policy = name_policy
         optional_paths = (Path(path) if path else None for path in (labels, test, validation))
         self.target, (self.labels, self.test, self.validation) = Path(target), optional_paths
 
     def list_files(self) -> DatasetIndex:
-        held_out = self.test, self.validation
-        return list_user_dataset(self.sources, self.target, self.labels, *held_out, self.class_file)
+        return list_user_dataset(
+            self.sources,
+            self.target,
+            labels=self.labels,
+            test=self.test,
+            validation=self.validation,
+            class_file=self.class_file,
+            name_policy=self.name_policy,
+        )
 
     def validate_splits(self, splits: DatasetSplits) -> None:
         """Unreadable files are only skipped, but test images used for training are rejected."""

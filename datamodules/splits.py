@@ -89,12 +89,14 @@ def load_splits(
     if index.is_user_data and format1_skipped is None:
         for split, option in (("source", "--source"), ("pool", "--target")):
             _reject_blank_images(images[split], option)
-    fingerprints = {s: _hash_split(images[s], [index.classes, labels[s].tolist()]) for s in SPLITS}
+    fingerprints = {
+        s: hash_split(images[s].digests, [index.classes, labels[s].tolist()]) for s in SPLITS
+    }
     count = len(index.classes) - index.added_class_count
-    fingerprints["source"] = _hash_split(
-        images["source"], [index.classes[:count], labels["source"].tolist()]
+    fingerprints["source"] = hash_split(
+        images["source"].digests, [index.classes[:count], labels["source"].tolist()]
     )
-    fingerprints["pool"] = _hash_split(images["pool"], images["pool"].names)
+    fingerprints["pool"] = hash_split(images["pool"].digests, images["pool"].names)
     fingerprints["classes"] = hashlib.sha256(json.dumps(index.descriptions).encode()).hexdigest()
     evaluation_labels = EvaluationLabels(labels.pop("pool"), labels.pop("test"))
     splits = DatasetSplits(
@@ -186,5 +188,5 @@ def _reject_blank_images(images: CachedImages, option: str) -> None:
         )
 
 
-def _hash_split(images: CachedImages, metadata: object) -> str:
-    return hashlib.sha256(b"".join(images.digests) + json.dumps(metadata).encode()).hexdigest()
+def hash_split(digests: list[bytes], metadata: object) -> str:
+    return hashlib.sha256(b"".join(digests) + json.dumps(metadata).encode()).hexdigest()

@@ -31,7 +31,10 @@ def _find_cuda_problem() -> str | None:
     """torch reports a GPU as available even if its build has no kernels for it."""
     if not torch.cuda.is_available():
         return "torch finds no CUDA GPU"
-    capability = torch.cuda.get_device_capability()
+    try:
+        capability = torch.cuda.get_device_capability()
+    except RuntimeError as error:
+        return f"CUDA cannot start ({str(error).partition('.')[0]})"
     for kind, major, minor in re.findall(
         r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list())
     ):
@@ -85,14 +88,24 @@ def select_precision(requested: Precision, accelerator: str, allow_int8: bool) -
     return "int8" if allow_int8 and accelerator == "cpu" and has_fast_int8() else "32"
 
 
+def select_stored_precision(stored: Precision) -> Precision:
+    """Return the precision in which to continue from a run that another machine may have made."""
+    return "32" if stored == "int8" and not has_fast_int8() else stored
+
+
 @contextmanager
 def disable_tf32() -> Iterator[None]:
     """By default cuDNN rounds the inputs of float32 convolutions to 10 mantissa bits."""
-    previous, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    cudnn: Any = torch.backends.cudnn
+    # Reading `allow_tf32` raises if it disagrees with the newer flags, so all three are set.
+    previous = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.allow_tf32 = False
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = previous
+        cudnn.allow_tf32 = previous[0] == "tf32"
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = previous
 
 
 def get_worker_batch_size(image_size: int, device: torch.device) -> int:

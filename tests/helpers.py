@@ -1,11 +1,14 @@
 """Tiny generated data sets."""
 
 import csv
+import os
 import random
 
 import numpy as np
+import timm
 from hypothesis import settings
 from PIL import Image
+from safetensors.torch import save_file
 from scipy.ndimage import gaussian_filter
 from torch import nn
 
@@ -105,3 +108,17 @@ def scramble_hidden_labels(root):
 def create_small_backbone():
     layers = nn.Conv2d(3, 8, 3, stride=2), nn.BatchNorm2d(8), nn.ReLU(), nn.AdaptiveAvgPool2d(1)
     return nn.Sequential(*layers, nn.Flatten())
+
+
+def write_hub_cache(directory, *names):
+    """Stand-in weights, so that examples with pretrained backbones need no download."""
+    for name in names:
+        repository = directory / f"models--timm--{name}"
+        (repository / "snapshots" / ("0" * 40)).mkdir(parents=True)
+        (repository / "refs").mkdir()
+        (repository / "refs/main").write_text("0" * 40)
+        save_file(
+            timm.create_model(name).state_dict(),
+            repository / "snapshots" / ("0" * 40) / "model.safetensors",
+        )
+    return os.environ | {"HF_HUB_CACHE": str(directory), "HF_HUB_OFFLINE": "1"}

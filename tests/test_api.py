@@ -1,7 +1,6 @@
 """`import reshift`, and the examples in docs/python.md."""
 
 import logging
-import os
 import re
 import shutil
 import subprocess
@@ -10,14 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import timm
 import torch
 from PIL import Image
-from safetensors.torch import save_file
 
 import reshift
 from experiments.config.backbones import CONVNEXT, DINO_SMALL
-from tests.helpers import create_dataset, read_csv
+from tests.helpers import create_dataset, read_csv, write_hub_cache
 
 EXAMPLES = re.findall(
     r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text(), re.S
@@ -75,20 +72,6 @@ def test_predictor_rejects_inputs_that_would_misalign_the_results(result):
     ):
         with pytest.raises(reshift.InputError, match=cause):
             predictor.predict([invalid])
-
-
-def write_hub_cache(directory, *names):
-    """Stand-in weights, so that examples with pretrained backbones need no download."""
-    for name in names:
-        repository = directory / f"models--timm--{name}"
-        (repository / "snapshots" / ("0" * 40)).mkdir(parents=True)
-        (repository / "refs").mkdir()
-        (repository / "refs/main").write_text("0" * 40)
-        save_file(
-            timm.create_model(name).state_dict(),
-            repository / "snapshots" / ("0" * 40) / "model.safetensors",
-        )
-    return os.environ | {"HF_HUB_CACHE": str(directory), "HF_HUB_OFFLINE": "1"}
 
 
 @pytest.fixture

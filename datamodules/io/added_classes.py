@@ -1,34 +1,34 @@
-"""Classes that target labels add to the source's, and telling them from typing errors."""
+"""Classes that target labels add to the source's."""
 
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher
 from pathlib import Path
 
 from datamodules.errors import InputError
 from datamodules.io import listing
+from datamodules.io.class_names import NamePolicy, validate_new_name
 from datamodules.io.label_files import LabelRow, create_label_matcher, iterate_label_rows
 from datamodules.io.listing import UNKNOWN, UnknownClassError, normalise_class_name
 
-MIN_TYPO_SIMILARITY, MAX_ADDED_COUNT = 0.75, 500
+MAX_ADDED_COUNT = 500
 
 
 def include_unknown(classes: Sequence[str]) -> list[str]:
-    return [*classes, *[UNKNOWN] * (UNKNOWN not in map(normalise_class_name, classes))]
+    if UNKNOWN in map(normalise_class_name, classes):
+        return list(classes)
+    return [*classes, UNKNOWN]
 
 
-def find_added_classes(labels: Path, classes: Sequence[str]) -> list[str]:
-    """`labels` is a CSV, or a directory of class directories."""
+def list_label_rows(labels: Path) -> Iterable[LabelRow]:
+    """`labels` is a CSV, or a directory of class directories, each of which gives one row."""
     if labels.is_file():
-        return find_added_names(iterate_label_rows(labels), classes)
+        return iterate_label_rows(labels)
     listing.require_directory(labels, "--labels")
     directories = filter(listing.list_files_recursively, listing.list_subdirectories(labels))
-    return find_added_names(
-        (LabelRow(f"--labels ({labels})", "", d.name) for d in directories), classes
-    )
+    return [LabelRow(f"--labels ({labels})", "", directory.name) for directory in directories]
 
 
-def find_added_names(rows: Iterable[LabelRow], classes: Sequence[str]) -> list[str]:
-    """Return the labels that are no class, sorted, with `unknown` last."""
+def find_added_rows(rows: Iterable[LabelRow], classes: Sequence[str]) -> list[LabelRow]:
+    """Return a row for each label that is no class, sorted by label, with `unknown` last."""
     match_label, added = create_label_matcher(classes), dict[str, LabelRow]()
     for row in rows:
         key = normalise_class_name(row.label)
@@ -42,25 +42,17 @@ def find_added_names(rows: Iterable[LabelRow], classes: Sequence[str]) -> list[s
                 f"{row.context}: over {MAX_ADDED_COUNT} labels are no source class. Check "
                 "the columns."
             )
-    has_unknown = bool(added.pop(UNKNOWN, None))
-    names = sorted(row.label for row in added.values())
-    for row in (row for row in added.values() if not row.is_new):
-        others = (name for name in (*classes, UNKNOWN, *names) if name != row.label)
-        if (
-            nearest := next((name for name in others if _is_typo(row.label, name)), None)
-        ) or "\udc80" <= max(row.label) <= "\udcff":
-            hint = f"Closest match: {nearest!r}." if nearest else "Save the file as CSV UTF-8."
-            raise InputError(
-                f"{row.context}: {row.label!r} is no source class. {hint} If it is a new class, "
-                "give its row the value yes in a CSV column named 'new'."
-            )
-    return names + [UNKNOWN] * has_unknown
+    unknown_row = added.pop(UNKNOWN, None)
+    added_rows = sorted(added.values(), key=lambda row: row.label)
+    if unknown_row:
+        added_rows.append(unknown_row._replace(label=UNKNOWN, is_new=True))
+    return added_rows
 
 
-def _is_typo(label: str, name: str) -> bool:
-    first, second = normalise_class_name(label), normalise_class_name(name)
-    if len(first) == len(second) and (
-        sorted(first) == sorted(second) or sum(map(str.__ne__, first, second)) == 1
-    ):
-        return True
-    return SequenceMatcher(None, first[:200], second[:200]).ratio() >= MIN_TYPO_SIMILARITY
+def validate_added_rows(
+    rows: Sequence[LabelRow], classes: Sequence[str], policy: NamePolicy
+) -> None:
+    """Each of `rows` is compared with `classes`, with `unknown`, and with the other rows."""
+    names = [*classes, UNKNOWN, *(row.label for row in rows)]
+    for row in rows:
+        validate_new_name(row, [name for name in names if name != row.label], policy)

@@ -3,16 +3,17 @@
 from pathlib import Path
 
 from datamodules.errors import InputError
-from datamodules.io.label_files import iterate_table
+from datamodules.io.label_files import LabelRow, is_marked_new, iterate_table
 from datamodules.io.listing import normalise_class_name
 
 
-def read_class_descriptions(file: Path) -> dict[str, str]:
-    """Return each label's description, which is empty if it has none."""
+def read_class_descriptions(file: Path) -> dict[LabelRow, str]:
+    """Return each row's description, which is empty if it has none."""
     descriptions, spellings = {}, set()
     for context, cells in iterate_table(file, ["label"]):
         if (key := normalise_class_name(cells["label"])) in spellings:
             raise InputError(f"{context} repeats the class {cells['label']!r}. Keep one row.")
         spellings.add(key)
-        descriptions[cells["label"]] = cells.get("description", "")
+        row = LabelRow(context, path="", label=cells["label"], is_new=is_marked_new(cells))
+        descriptions[row] = cells.get("description", "")
     return descriptions

@@ -18,7 +18,7 @@ from datamodules.io.readers import Page, Samples
 ResizeMode = Literal["pad", "squash"]
 ImageSource = Page | Image.Image | Samples
 
-DECODER_VERSION = 3  # Part of every cache key. Increment it when the output changes.
+DECODER_VERSION = 4  # Part of every cache key. Increment it when the output changes.
 MAX_THREAD_COUNT, LARGE_PIXEL_COUNT = 16, 25_000_000
 # One thread decodes all large images: each thread would retain its own peak of memory.
 LARGE_IMAGE_EXECUTOR = ThreadPoolExecutor(1)
@@ -39,7 +39,10 @@ class DecodeOptions(NamedTuple):
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "DecodeOptions":
-        table = values.get("levels", levels.create_format1_levels(values["white"]))
+        if "levels" in values:
+            table = values["levels"]
+        else:
+            table = levels.create_format1_levels(values["white"])
         return cls(values["size"], values["fit"], table)
 
 
@@ -71,9 +74,15 @@ def read_metadata(path: Path) -> list[ImageMetadata]:
     with path.open("rb") as file:
         file_digest = hashlib.file_digest(file, "sha256").digest()
     for index, page in enumerate(pages):
-        digest = hashlib.sha256(b"%b%d" % (file_digest, index)).digest() if index else file_digest
-        entries.append(ImageMetadata(page, digest, *_call_within_memory(measure_page, page)))
+        digest = derive_page_digest(file_digest, index)
+        entries.append(ImageMetadata(page, digest, *_serialise_if_large(measure_page, page)))
     return entries
+
+
+def derive_page_digest(file_digest: bytes, page_index: int) -> bytes:
+    if page_index == 0:
+        return file_digest
+    return hashlib.sha256(b"%b%d" % (file_digest, page_index)).digest()
 
 
 def measure_page(page: Page) -> tuple[IntensityRange | None, float]:
@@ -87,10 +96,11 @@ def measure_page(page: Page) -> tuple[IntensityRange | None, float]:
 
 def decode_image(source: ImageSource, options: DecodeOptions) -> np.ndarray:
     """Return upright RGB pixels as uint8, of shape (size, size, 3)."""
-    return _call_within_memory(_decode_image, source, options)
+    return _serialise_if_large(_decode_image, source, options)
 
 
-def _call_within_memory(function: Callable[..., Any], source: ImageSource, *arguments: Any) -> Any:
+def _serialise_if_large(function: Callable[..., Any], source: ImageSource, *arguments: Any) -> Any:
+    """Call `function`. For a large image, wait for the single thread that handles all of them."""
     if isinstance(source, Page) and prod(source.size) > LARGE_PIXEL_COUNT:
         return LARGE_IMAGE_EXECUTOR.submit(function, source, *arguments).result()
     return function(source, *arguments)

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from datamodules.io.listing import (
 )
 
 MAX_CSV_BYTES, MAX_LINE_LENGTH, MAX_TITLE_ROW_COUNT = 1_000_000_000, 1_000_000, 100
+MAX_CACHED_NUMBER_COUNT = 4096
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,3})?", re.I | re.ASCII)
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)")  # "1,000" could also mean a thousand.
 
@@ -78,21 +79,29 @@ def _parse_rows(
 def iterate_label_rows(file: Path, allow_empty: bool = False) -> Iterator[LabelRow]:
     """A model's predictions are rejected."""
     for context, cells in iterate_table(file, ["path", "label"], allow_empty):
-        is_predict_output = {"confidence", "flag"} <= cells.keys() and "suggestion" not in cells
-        status = cells.get("status", "predicted" * is_predict_output).casefold()
-        if status == "predicted" or (status == "accepted" and "confidence" in cells):
+        if _is_prediction(cells):
             raise InputError(
                 f"{context} is a model's prediction, not a person's label. Keep only the rows that "
                 "you have checked, and only the columns 'path' and 'label'."
             )
         if not cells["path"] or "\0" in cells["path"]:
             raise InputError(f"{context} has a label but no valid path.")
-        yield LabelRow(
-            context,
-            cells["path"],
-            cells["label"],
-            cells.get("new", "").casefold() in ("yes", "true", "1"),
-        )
+        yield LabelRow(context, cells["path"], cells["label"], is_marked_new(cells))
+
+
+def is_marked_new(cells: dict[str, str]) -> bool:
+    return cells.get("new", "").casefold() in ("yes", "true", "1")
+
+
+def _is_prediction(cells: dict[str, str]) -> bool:
+    """Every file of predictions that reshift writes has a `confidence` from 0 to 1 in each row."""
+    status = cells.get("status", "").casefold()
+    if status == "predicted":
+        return True
+    if status == "given" or "suggestion" in cells:  # The confidence is then not the label's.
+        return False
+    confidence = _parse_number(cells.get("confidence", "").replace(",", "."))
+    return confidence is not None and 0 <= confidence <= 1
 
 
 def create_label_matcher(classes: Sequence[str]) -> Callable[[LabelRow], int]:
@@ -117,7 +126,7 @@ def create_label_matcher(classes: Sequence[str]) -> Callable[[LabelRow], int]:
     return match_label
 
 
-@cache
+@lru_cache(MAX_CACHED_NUMBER_COUNT)
 def _parse_number(text: str) -> Decimal | None:
     text = DECIMAL_COMMA.sub(".", text)
     return Decimal(text) if NUMBER.fullmatch(text) else None

@@ -16,6 +16,10 @@ MAX_PAGE_COUNT, MAX_FRAME_COUNT = 100_000, 200  # Reading an animation's frame n
 # Some of Pillow's other formats run external programs.
 PILLOW_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "GIF", "PPM", "AVIF", "JPEG2000")
 FORMATS = (*PILLOW_FORMATS, "TIFF", "HEIC")
+# Video shares HEIF's container, and pi-heif reads a whole file before it rejects it.
+HEIF_BRANDS = b"heic heix heim heis hevc hevx hevm hevs mif1 msf1".split()
+PREMULTIPLIED_ALPHA = 1  # Values of TIFF's ExtraSamples tag.
+STRAIGHT_ALPHA = 2
 HIGH_BIT_DEPTH_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 MIN_IS_WHITE, MIN_IS_BLACK, RGB = range(3)  # TIFF photometric interpretations.
 SIZE_ERROR = f"exceeds the limit of {MAX_PIXEL_COUNT:,} pixels, or {MAX_SIDE:,} per side"
@@ -43,7 +47,7 @@ def list_pages(path: Path) -> list[Page]:
         header = file.read(32)
     if header[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
         pages = _list_tiff_pages(path)
-    elif header[4:8] == b"ftyp" and b"avi" not in header:
+    elif header[4:8] == b"ftyp" and header[8:12] in HEIF_BRANDS and b"avi" not in header:
         from pi_heif import open_heif
 
         pages = [Page(path, "heif", image.size, frame=i) for i, image in enumerate(open_heif(path))]
@@ -213,19 +217,29 @@ def _read_tiff_page(location: Page) -> tuple[Samples, int]:
         orientation = page.tags.valueof("Orientation", 1)
     values = np.moveaxis(values[..., 0], 0, -1) if len(values) > 1 else values[0]
     count = 3 if page.photometric == RGB else 1
-    has_alpha = values.shape[2] == count + 1 and page.extrasamples[:1] in ((1,), (2,))
+    extra_sample = page.extrasamples[0] if values.shape[2] == count + 1 and page.extrasamples else 0
+    has_alpha = extra_sample in (PREMULTIPLIED_ALPHA, STRAIGHT_ALPHA)
     if values.shape[2] != count and not has_alpha and count == 1:
         raise ValueError(f"has {values.shape[2]} bands of unknown meaning; save grey or RGB")
-    alpha = values[..., count] if has_alpha else None
-    # Writers tag any fourth band as alpha. In a real mask, most visible pixels are opaque.
-    if (
-        alpha is not None
-        and np.count_nonzero(alpha == get_opaque_value(alpha)) < np.count_nonzero(alpha) / 2
-    ):
-        alpha = None
-    return Samples(
-        split_alpha(values[..., :count]).values, alpha, page.photometric == MIN_IS_WHITE
-    ), orientation
+    colour, alpha = split_alpha(values[..., :count]).values, None
+    if has_alpha:
+        band = values[..., count]
+        # Writers tag any fourth band as alpha, so the samples must also fit the tag.
+        if extra_sample == PREMULTIPLIED_ALPHA and (colour <= band[..., None]).all():
+            colour, alpha = _unpremultiply_colour(colour, band), band
+        elif np.count_nonzero(band == get_opaque_value(band)) >= np.count_nonzero(band) / 2:
+            alpha = band
+    return Samples(colour, alpha, is_inverted=page.photometric == MIN_IS_WHITE), orientation
+
+
+def _unpremultiply_colour(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    opacity = alpha.astype(np.float32) / get_opaque_value(alpha)
+    opacity[opacity == 0] = 1
+    straight = np.empty_like(colour)
+    for channel in range(colour.shape[2]):  # Limits the floating-point temporaries.
+        values = colour[..., channel] / opacity
+        straight[..., channel] = values if colour.dtype.kind == "f" else values.round()
+    return straight
 
 
 def get_opaque_value(alpha: np.ndarray) -> float:

@@ -1,13 +1,21 @@
 """List a user's own data set: its classes, and the files of each split."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from datamodules.errors import InputError
 from datamodules.io import label_files, listing
-from datamodules.io.added_classes import find_added_classes, include_unknown
+from datamodules.io.added_classes import (
+    find_added_rows,
+    include_unknown,
+    list_label_rows,
+    validate_added_rows,
+)
 from datamodules.io.class_file import read_class_descriptions
+from datamodules.io.class_names import NamePolicy, validate_new_name, validate_source_names
+from datamodules.io.label_files import LabelRow
 from datamodules.io.listing import UNLABELLED, DatasetIndex, FileList, normalise_class_name
 
 MAX_CLASS_COUNT = 2_000
@@ -24,18 +32,28 @@ def list_user_dataset(
     test: Path | None = None,
     validation: Path | None = None,
     class_file: Path | None = None,
+    name_policy: NamePolicy | None = None,
 ) -> DatasetIndex:
-    """Classes that only `labels` has come last. `test` may also have `unknown`, one past them."""
+    """Classes that only `labels` has come last. `test` may also have `unknown`, one past them.
+
+    Without a `name_policy` no name is validated, as for inputs that a run has already accepted.
+    """
     described = read_class_descriptions(class_file) if class_file else {}
-    classes = _list_classes(sources, described)
+    classes = _list_classes(sources, [row.label for row in described])
     descriptions = {
-        classes[listing.get_class_index(k, classes, "")]: v for k, v in described.items()
+        classes[listing.get_class_index(row.label, classes, row.context)]: description
+        for row, description in described.items()
     }
     listing.require_directory(target, "--target")
     pool = FileList(target, dict.fromkeys(listing.list_files_recursively(target), UNLABELLED))
     source = _list_labelled_files(sources, "--source", classes)
-    added = find_added_classes(labels, classes) if labels else []
-    if len(classes := classes + added) > MAX_CLASS_COUNT:
+    added = find_added_rows(list_label_rows(labels), classes) if labels else []
+    if name_policy:
+        source_classes = [classes[label] for label in sorted(set(source.labels.values()))]
+        validate_source_names([_count_images_by_class(s, classes) for s in sources], name_policy)
+        _validate_described_rows(list(described), source_classes, name_policy)
+        validate_added_rows(added, classes, name_policy)
+    if len(classes := classes + [row.label for row in added]) > MAX_CLASS_COUNT:
         raise InputError(f"--labels ({labels}) brings the class count above {MAX_CLASS_COUNT:,}.")
     if labels and labels.is_file():
         given = label_files.read_pool_labels(labels, pool, classes)
@@ -67,6 +85,34 @@ def _list_classes(sources: Sequence[Path], described: Iterable[str]) -> list[str
             f"2 to {MAX_CLASS_COUNT:,}, as a subdirectory of images for each or as labels in a CSV."
         )
     return sorted(classes.values())
+
+
+def _validate_described_rows(
+    rows: Sequence[LabelRow], source_classes: Sequence[str], policy: NamePolicy
+) -> None:
+    """A misspelling or a synonym leaves its source class without a row of its own."""
+    source_keys = set(map(normalise_class_name, source_classes))
+    described_keys = {normalise_class_name(row.label) for row in rows}
+    undescribed = [n for n in source_classes if normalise_class_name(n) not in described_keys]
+    for row in rows:
+        if undescribed and normalise_class_name(row.label) not in source_keys:
+            validate_new_name(row, undescribed, policy)
+
+
+def _count_images_by_class(source: Path, classes: Sequence[str]) -> Counter[str]:
+    """A class with a row that is marked new is confirmed, and so is left out."""
+    if not source.is_file():
+        directories = listing.list_subdirectories(source)
+        names = (classes[listing.get_class_index(d.name, classes, "--source")] for d in directories)
+        sizes = (len(listing.list_files_recursively(d, parent=source)) for d in directories)
+        return Counter(dict(zip(names, sizes, strict=True)))
+    match_label = label_files.create_label_matcher(classes)
+    counts, confirmed = Counter[str](), set()
+    for row in label_files.iterate_label_rows(source):
+        counts[name := classes[match_label(row)]] += 1
+        if row.is_new:
+            confirmed.add(name)
+    return Counter({name: count for name, count in counts.items() if name not in confirmed})
 
 
 def _validate_directory_names(source: Path, names: Sequence[str]) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from datamodules.errors import InputError
-from datamodules.io.added_classes import find_added_names, include_unknown
+from datamodules.io.added_classes import find_added_rows, include_unknown, validate_added_rows
+from datamodules.io.class_names import NamePolicy
 from datamodules.io.csv_files import write_csv
 from datamodules.io.label_files import (
     LabelRow,
@@ -31,7 +32,9 @@ class AnswerFile:
     def read(self) -> dict[str, str]:
         """Return the labels by path, both in their canonical spelling."""
         rows = list(iterate_label_rows(self.path, allow_empty=True)) if self.path.exists() else []
-        classes = self._classes + find_added_names(rows, self._classes)
+        added = find_added_rows(rows, self._classes)
+        validate_added_rows(added, self._classes, NamePolicy(allows_new_classes=True))
+        classes = self._classes + [row.label for row in added]
         match_label, answers = create_label_matcher(classes), dict[str, str]()
         for row in rows:
             label = classes[match_label(row)]

@@ -40,7 +40,7 @@ class RunDirectory:
         self.queue_file, self.answers_file = path / "queue.json", path / "answers.csv"
         self.audit_sample_file, self.audit_plan_file = path / "audit.csv", path / "audit-plan.json"
         self.audit_result_file, self.certified_file = path / "audit.json", path / "certified.csv"
-        self.successor_file = path / "successor.txt"
+        self.successor_file, self.digests_file = path / "successor.txt", path / "digests.json"
 
     def is_finished(self) -> bool:
         return self.result_file.exists()
@@ -66,7 +66,7 @@ class RunDirectory:
         return sorted(self.figures.glob("map*.png"), key=lambda file: (len(file.name), file.name))
 
     def read_fingerprints(self) -> dict[str, Any]:
-        return self._read_json(self.inputs_file)
+        return self.read_json(self.inputs_file)
 
     def read_format1_skipped(self) -> set[Path] | None:
         """Return the skipped files of a run that started with the format-1 decoder, or None."""
@@ -81,9 +81,13 @@ class RunDirectory:
             del values["panel.without"]
         return resolve.build_config(RunConfig, values)
 
+    def write_config(self, config: RunConfig) -> None:
+        values = resolve.serialise_config(config)
+        write_text_atomic(self.config_file, yaml.safe_dump(values, sort_keys=False))
+
     def read_result(self) -> RunResult:
         try:
-            return RunResult(output_directory=self.path, **self._read_json(self.result_file))
+            return RunResult(output_directory=self.path, **self.read_json(self.result_file))
         except ValueError:
             raise InputError(f"{self.result_file} is corrupt: a field is invalid.") from None
 
@@ -110,11 +114,15 @@ class RunDirectory:
                 inputs = {"format": JSON_FORMAT, "decoder": DECODER_GENERATION, **fingerprints}
                 write_text_atomic(self.inputs_file, json.dumps(inputs))
             if not self.is_finished():
-                write_text_atomic(self.config_file, yaml.safe_dump(values, sort_keys=False))
+                self.write_config(config)
             yield
 
     def _validate_resume(self, values: dict[str, Any], fingerprints: dict[str, str]) -> None:
         stored = resolve.flatten_config(resolve.serialise_config(self.read_config()))
+        if not self.is_finished() and stored["precision"] == "int8" and values["precision"] == "32":
+            del stored["precision"]  # The run has moved to a CPU without int8 kernels.
+        if not self.is_finished() and values["fine_tune"] == "false":
+            del stored["fine_tune"]  # The stages before fine-tuning do not depend on it.
         values = {key: value for key, value in values.items() if key not in RESUME_IGNORED_KEYS}
         keys = (key for key, value in values.items() if stored.get(key, value) != value)
         changes = [f"{resolve.format_flag(k)} was {stored[k]}, not {values[k]}" for k in keys]
@@ -124,7 +132,7 @@ class RunDirectory:
         if changes:
             raise InputError(f"{self.path} has another run: {'; '.join(changes)}. Use a new --out.")
 
-    def _read_json(self, file: Path) -> dict[str, Any]:
+    def read_json(self, file: Path) -> dict[str, Any]:
         try:
             contents = json.loads(file.read_bytes())
             version = contents["format"]

@@ -11,7 +11,7 @@ import torch
 from datamodules.errors import InputError
 from datamodules.io.storage import open_atomic
 
-TENSOR_FORMAT = 2
+TENSOR_FORMAT = 3
 
 
 def save_tensors(contents: dict[str, Any], path: Path, backup_path: Path | None = None) -> None:

@@ -13,6 +13,7 @@ from datamodules.io.listing import UNLABELLED, FileList
 from datamodules.io.storage import write_text_atomic
 from experiments.artifacts.answers import AnswerFile
 from experiments.artifacts.labels import read_labels
+from experiments.artifacts.pool_files import PoolFiles
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.audit.evaluation import AuditResult, evaluate_sample, format_result
 from experiments.audit.statistics import SKIPPED
@@ -43,6 +44,7 @@ class Audit:
         self.run, self.result, self.images = run, run.read_result(), read_labels(run.labels_file)
         self.paths = [image.path for image in self.images if not image.is_given]
         pool = FileList(run.read_config().target or run.path, dict.fromkeys(self.paths, UNLABELLED))
+        self.files = PoolFiles(run, pool.root, [image.path for image in self.images])
         self.answers = AnswerFile(run.audit_sample_file, pool, self.result.classes)
         self._digest = hashlib.sha256(json.dumps(self.images).encode()).hexdigest()
 
@@ -83,6 +85,7 @@ class Audit:
         """Draw or enlarge the sample up to `size`, or else evaluate it. Return a message."""
         with self.answers.lock:
             plan = self.read_plan()
+            self.files.validate_images(self.paths)
             for key, value in (
                 ("min_precision", min_precision),
                 ("confidence_level", confidence_level),
@@ -98,6 +101,7 @@ class Audit:
                 plan, (old_size or DEFAULT_SIZE) if size is None else size, any(answers.values())
             )
             if len(plan.sample) == old_size and any(answers.values()):
+                self.answers.write(answers)  # A kill may have left the file without its new rows.
                 return "\n".join(
                     [
                         *format_result(self._evaluate(plan, answers)),

@@ -22,6 +22,7 @@ KEPT_SECTIONS = {
     "lists": "split lists",
     "bpy-4.5": "Blender",
     "outputs": "digests of prediction files",
+    "libraries": "caches of matplotlib, torch and wandb",
 }
 
 

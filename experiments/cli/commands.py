@@ -13,7 +13,7 @@ from experiments.cli.options import get_config_overrides
 from experiments.cli.process_setup import start_parent_watchdog
 from experiments.config.particles import ParticleConfig
 from experiments.config.resolve import build_config, expand_path, resolve_config
-from experiments.config.schema import RunConfig
+from experiments.config.schema import MOVABLE_INPUTS, RunConfig
 from experiments.console import create_console
 
 
@@ -68,15 +68,26 @@ def _validate_output_file(arguments: Namespace, suffix: str) -> None:
 
 
 def run_label_command(arguments: Namespace) -> None:
+    from experiments.labelling.job import find_latest_run
     from experiments.labelling.server import serve_page
 
-    serve_page(RunDirectory(expand_path(arguments.run)), arguments.port)
+    run = RunDirectory(expand_path(arguments.run))
+    _relocate_inputs(find_latest_run(run), arguments)
+    serve_page(run, arguments.port)
+
+
+def _relocate_inputs(run: RunDirectory, arguments: Namespace) -> None:
+    from experiments.artifacts.relocation import relocate_inputs
+
+    paths = {key: getattr(arguments, key) for key in MOVABLE_INPUTS}
+    relocate_inputs(run, {key: path for key, path in paths.items() if path})
 
 
 def run_audit_command(arguments: Namespace) -> None:
     from experiments.audit.procedure import Audit
 
-    audit = Audit(RunDirectory(expand_path(arguments.run)))
+    _relocate_inputs(run := RunDirectory(expand_path(arguments.run)), arguments)
+    audit = Audit(run)
     options = arguments.size, arguments.min_precision, arguments.confidence_level
     create_console().print(audit.advance(*options))
 

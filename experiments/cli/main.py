@@ -15,10 +15,8 @@ from experiments.benchmarks.catalogue import BENCHMARKS
 from experiments.cli import commands
 from experiments.cli.options import StoreOption, add_config_arguments, parse_path
 from experiments.cli.process_setup import configure_process
-from experiments.config.methods import METHODS
 from experiments.config.particles import ParticleConfig
-from experiments.config.resolve import format_flag
-from experiments.config.schema import Accelerator, Precision, RunConfig
+from experiments.config.schema import MOVABLE_INPUTS, Accelerator, Precision, RunConfig
 
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 
@@ -45,10 +43,6 @@ def build_parser() -> argparse.ArgumentParser:
         "--config", type=parse_path, metavar="FILE", help="a YAML file like config.yaml"
     )
     add_config_arguments(adapt, RunConfig)
-    adapt.epilog = " ".join(
-        f"For {name}: {' '.join(f'{format_flag(k)} {v}' for k, v in spec.defaults.items())}."
-        for name, spec in METHODS.items()
-    )
 
     predict = add_command("predict", "Label new images.", "RUN|MODEL.onnx PATH...", "FILE.csv")
     export = add_command("export", "Write a run's model as ONNX.", "RUN", "FILE.onnx")
@@ -65,6 +59,11 @@ def build_parser() -> argparse.ArgumentParser:
     audit.add_argument("--size", type=int, metavar="N", help="of the sample (default: 150)")
     for flag in ("--min-precision", "--confidence-level"):
         audit.add_argument(flag, type=float, metavar="FRACTION", help="default: as before, or 0.95")
+    for command in (label, audit):
+        for key in MOVABLE_INPUTS:
+            command.add_argument(
+                f"--{key}", type=parse_path, metavar="PATH", help="its new path, if it has moved"
+            )
     for command in (predict, export, distill, label, audit):
         command.add_argument("run", type=parse_path, metavar="RUN", help="a finished run directory")
     predict.add_argument(
@@ -135,6 +134,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report_error(f"{error}. Fix the cause, then repeat the command.", EXIT_FAILURE)
     except MemoryError:
         return _report_error("Out of memory. Use fewer images, or a larger machine.", EXIT_FAILURE)
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # Naming the type would import torch.
+            raise
+        message = "The GPU is out of memory. Reduce --batch-size, or use --accelerator cpu."
+        return _report_error(message, EXIT_FAILURE)
     except KeyboardInterrupt:
         return _report_error("Interrupted. Repeat the command to resume.", EXIT_INTERRUPTED)
     return 0

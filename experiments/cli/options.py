@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from datamodules.errors import InputError
+from experiments.config.methods import METHODS
 from experiments.config.presets import ConfigOverrides
 from experiments.config.resolve import format_flag, iterate_config_fields
+from experiments.config.schema import RunConfig
 
 SINGLE_INPUTS = (
     "target",
@@ -19,6 +21,7 @@ SINGLE_INPUTS = (
     "weights",
     "reviewed",
     "teacher",
+    "previous",
     "config",
 )
 
@@ -51,7 +54,7 @@ def add_config_arguments(parser: ArgumentParser, schema: Any, show_help: bool = 
         group = key.rpartition(".")[0]
         if group not in groups:
             groups[group] = parser.add_argument_group(group) if show_help else parser
-        default = "" if field.default is None else f" (default: {field.default})"
+        default = _format_default(key, field.default, schema)
         groups[group].add_argument(
             format_flag(key),
             dest=key,
@@ -60,6 +63,21 @@ def add_config_arguments(parser: ArgumentParser, schema: Any, show_help: bool = 
             metavar=_get_metavar(field.annotation),
             help=f"{field.description}{default}" if show_help else SUPPRESS,
         )
+
+
+def _format_default(key: str, default: object, schema: Any) -> str:
+    """An option of `adapt` lists each method's default, starting with the default method's."""
+    methods_by_value: dict[str, list[str]] = {}
+    if schema is RunConfig:
+        group = key.rpartition(".")[0]
+        for name, spec in METHODS.items():
+            if not group or group in spec.config_groups:
+                methods_by_value.setdefault(str(spec.defaults.get(key, default)), []).append(name)
+    first, *others = methods_by_value or [str(default)]
+    parts = [] if first == "None" else [f"default: {first}"]
+    parts += [f"{value} for {', '.join(methods_by_value[value])}" for value in others]
+    text = "; ".join(parts).replace("True", "true").replace("False", "false")
+    return f" ({text.replace('None', 'derived')})" if text else ""
 
 
 def get_config_overrides(arguments: Namespace, schema: Any) -> ConfigOverrides:

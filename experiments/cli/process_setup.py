@@ -10,7 +10,17 @@ import signal
 import threading
 import time
 import warnings
+from contextlib import suppress
 
+from datamodules.io.storage import create_private_cache
+
+# These libraries would otherwise write to the home directory or leave temporary files.
+LIBRARY_DIRECTORIES = {
+    "MPLCONFIGDIR": "matplotlib",
+    "TORCHINDUCTOR_CACHE_DIR": "torch",
+    "WANDB_CACHE_DIR": "wandb",
+    "WANDB_DATA_DIR": "wandb",
+}
 GC_THRESHOLD = 100_000
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # From glibc's malloc.h.
 TRAINING_MALLOC = {M_MMAP_MAX: 0, M_TRIM_THRESHOLD: -1}
@@ -26,6 +36,10 @@ def configure_process(is_prediction: bool = False) -> None:
     warnings.filterwarnings("ignore", module=r"PIL\.")
     for name in ("tifffile", "imagecodecs"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    with suppress(OSError):  # Prediction must also work with a read-only home directory.
+        if os.access(directory := create_private_cache("libraries"), os.W_OK):
+            for variable, name in LIBRARY_DIRECTORIES.items():
+                os.environ.setdefault(variable, str(directory / name))
     if platform.libc_ver()[0] == "glibc":
         # Keep freed memory, or the kernel zeroes each step's pages again. Leave torch's
         # THP_MEM_ALLOC_ENABLE off: its alignment makes the retained heap grow at every step.

@@ -31,6 +31,7 @@ class RunConfig:
     labels: Path | None = define(None, "target labels: class directories, or a CSV of path,label")
     test: Path | None = define(None, "class directories or a CSV, used only to measure accuracy")
     classes: Path | None = define(None, "CSV of label,description; it may add classes")
+    allow_new_classes: bool = define(False, "accept names that could be synonyms or misspellings")
     dataset: DatasetName = define("folders", "your own directories, or a data set in --data")
     data: Path | None = define(None, "directory or archive of the --dataset")
     task: str | None = define(None, "source and target domain of the --dataset, such as A-C")
@@ -38,6 +39,7 @@ class RunConfig:
     lists: Path | None = define(None, "local copy of the standard split lists")
     reviewed: Path | None = define(None, "finished run whose accepted labels muvo trains on")
     teacher: Path | None = define(None, "finished run that distill learns from")
+    previous: Path | None = define(None, "finished run that this one repeats with other labels")
     holdout: float = define(0.1, "fraction of the pool that distill does not train on", gt=0, lt=1)
 
     method: MethodName = define("auto", "adaptation method")
@@ -108,5 +110,6 @@ class RunConfig:
 RESUME_IGNORED_KEYS = {
     *("source", "target", "labels", "test", "classes", "data", "lists", "weights", "reviewed"),
     *("name", "group", "devices", "nodes", "wandb", "wandb_images", "report", "compile"),
-    *("accelerator", "weight_pins", "cuda_graph", "teacher"),
+    *("accelerator", "weight_pins", "cuda_graph", "teacher", "previous", "allow_new_classes"),
 }
+MOVABLE_INPUTS = ("source", "target", "labels", "test", "classes")

@@ -32,6 +32,7 @@ def export_onnx(run: RunDirectory, output_path: Path, precision: str = "32") -> 
             "--precision int8 exports only a distilled run. Use `reshift distill` first."
         )
     model = ExportModel(run).to(memory_format=torch.contiguous_format)
+    model.ood_detector = model.ood_detector.remove_image_features()
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_MODEL_BYTES:
         raise InputError("The model exceeds ONNX's limit of 2 GB per file. Use smaller backbones.")
     loggers = "torch.onnx", "onnxscript", "onnx_ir"
@@ -51,7 +52,7 @@ def export_onnx(run: RunDirectory, output_path: Path, precision: str = "32") -> 
             cause = " ".join(str(error.__cause__ or error).split())[:300]
             raise InputError(f"torch cannot export this backbone to ONNX: {cause}") from None
         assert program is not None
-        metadata = {"classes": model.classes, "preprocessing": model.options.to_dict()}
+        metadata = {"classes": model.classes, "preprocessing": model.options._asdict()}
         for key, value in {"format": FORMAT, **metadata}.items():
             program.model.metadata_props[key] = json.dumps(value)
         file.write(serialise_program(program, is_int8))

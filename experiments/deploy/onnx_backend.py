@@ -1,7 +1,6 @@
 """Prediction from an exported ONNX file, without torch."""
 
 import json
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -9,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
-from datamodules.concurrency import get_available_cpu_count, map_with_prefetch
+from datamodules.concurrency import get_compute_thread_count, map_with_prefetch
 from datamodules.errors import InputError
 from datamodules.io.decoding import DecodeOptions
+from experiments.onnx_runtime import onnxruntime
 
-FORMAT = 1
+FORMAT = 2
 INPUT_NAME, OUTPUT_NAMES = "images", ["probabilities", "confidence", "stranger"]
 PIXELS_PER_BATCH = 2**17
 
@@ -29,9 +28,8 @@ class OnnxBackend:
                 "An ONNX file runs on the CPU, in the precision of its export. For other options, "
                 "pass the run."
             )
-        onnxruntime.disable_telemetry_events()
         self._local = threading.local()
-        self._core_count = int(os.environ.get("OMP_NUM_THREADS") or get_available_cpu_count())
+        self._core_count = get_compute_thread_count()
         try:
             self._session = _create_session(file, self._core_count)
             stored = self._session.get_modelmeta().custom_metadata_map

@@ -1,16 +1,16 @@
 """Turn an exported graph into a compact ONNX file's bytes."""
 
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
 import torch
-from onnxruntime.quantization import quantize_dynamic
-from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from datamodules.errors import InputError
 from experiments.models.model_io import is_exact_in_half
+from experiments.onnx_runtime import onnxruntime
 
 MIN_HALVED_SIZE = 1024
 
@@ -36,11 +36,16 @@ def _quantise_nodes(proto: onnx.ModelProto, names: list[str]) -> onnx.ModelProto
     """Weights get 7 bits, as in `Int8Linear`, and inputs get 8 bits at run time."""
     if not names:
         raise InputError("--precision int8 quantises linear layers, and this backbone has none.")
+    quantization = import_module(f"{onnxruntime.__name__}.quantization")
     del proto.graph.value_info[:]  # The quantiser transposes some weights, and infers shapes again.
-    add_pre_process_metadata(proto)  # The exporter has optimised the graph.
+    quantization.quant_utils.add_pre_process_metadata(
+        proto
+    )  # The exporter has optimised the graph.
     with TemporaryDirectory() as directory:
         file = Path(directory, "model.onnx")
-        quantize_dynamic(proto, file, per_channel=True, reduce_range=True, nodes_to_quantize=names)
+        quantization.quantize_dynamic(
+            proto, file, per_channel=True, reduce_range=True, nodes_to_quantize=names
+        )
         return onnx.load(file)
 
 

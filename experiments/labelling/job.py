@@ -53,8 +53,12 @@ class AdaptationJob:
         config_file, self._log_file = (
             Path(self._directory.name, name) for name in ("config.yaml", "log")
         )
-        config_file.write_text(yaml.safe_dump(serialise_config(workspace.config)), encoding="utf-8")
-        options = f"--config={config_file}", f"--labels={labels_file}", f"--out={self.run.path}"
+        config_file.write_text(
+            yaml.safe_dump(serialise_config(workspace.config) | {"precision": "auto"}),
+            encoding="utf-8",
+        )
+        options = [f"--config={config_file}", f"--labels={labels_file}", f"--out={self.run.path}"]
+        options += [f"--previous={path}"]
         with self._log_file.open("wb") as log:
             environment = os.environ | {"PYTHONUNBUFFERED": "1"}
             self.process = subprocess.Popen(

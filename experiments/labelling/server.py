@@ -18,6 +18,7 @@ from experiments.labelling.job import AdaptationJob, find_latest_run
 from experiments.labelling.workspace import Answer, ConflictError, Mode, Workspace
 
 HOST, IMAGE_SIDES = "127.0.0.1", {"large": 2048, "small": 256}
+MAX_REQUEST_BYTES = 2**20  # waitress stores a whole body before the token is checked.
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
     "Referrer-Policy": "same-origin",
@@ -85,7 +86,7 @@ class PageApi:
 def create_app(api: PageApi, token: str) -> Flask:
     app = Flask(__name__, static_url_path="")
     # A tunnel changes the port, so only the host name is checked.
-    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=2**20)
+    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES)
 
     @app.before_request
     def validate_origin() -> None:
@@ -95,6 +96,8 @@ def create_app(api: PageApi, token: str) -> Flask:
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(HEADERS)
+        if response.status_code == 200 and request.path.endswith(".js"):
+            response.mimetype = "text/javascript"  # Windows' registry may say otherwise.
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
@@ -148,7 +151,13 @@ def serve_page(run: RunDirectory, port: int) -> None:
     api, token = PageApi(latest), secrets.token_urlsafe(24)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns of every busy moment.
     try:
-        server = create_server(create_app(api, token), host=HOST, port=port, threads=8)
+        server = create_server(
+            create_app(api, token),
+            host=HOST,
+            port=port,
+            threads=8,
+            max_request_body_size=MAX_REQUEST_BYTES,
+        )
     except (OSError, ValueError, OverflowError) as error:
         raise InputError(f"--port {port} cannot be used: {error}. Choose another.") from None
     port = server.effective_port

@@ -162,6 +162,7 @@ class Workspace:
         return labels
 
     def encode_pool_image(self, index: int, max_side: int) -> bytes:
+        self.audit.files.validate_images([self.images[index].path])
         levels = DecodeOptions.from_dict(self.result.preprocessing).levels
         return _encode_image(self.root, self.images[index].path, levels, max_side)
 

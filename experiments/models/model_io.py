@@ -15,10 +15,11 @@ from experiments.artifacts.tensor_files import is_valid_archive, load_tensors, s
 from experiments.config.schema import Precision
 from experiments.models.backbones import create_backbone, find_initial_weights
 from experiments.models.encoders import ConcatEncoder, Encoder, FrozenEncoder, load_frozen_encoder
-from experiments.models.ood import OodDetector, compute_contrast
+from experiments.models.ood import IMAGE_RANK, PROTOTYPE_RANK, OodDetector, compute_contrast
 from muvo.head import CosineHead, PairBackbone, PairHead, TwinHead
 from peerreview.head import CentredHead
 
+PROTOTYPE_FORMAT = 3  # The first whose detector holds no features of single images.
 HEAD_TYPES: dict[str, Any] = {"centred": CentredHead, "linear": nn.Linear, "cosine": CosineHead}
 HEAD_TYPES |= {"twin": TwinHead, "pair": PairHead}
 
@@ -91,10 +92,10 @@ class InferenceModel(nn.Module):
                 self.encoder = PairBackbone([self.encoder, deepcopy(self.encoder)])
                 head_input *= 2
         self.head = HEAD_TYPES[state["architecture"]](head_input, len(self.classes))
-        self.ood_detector = OodDetector(*(state["ood_detector"][k] for k in ("source", "pool")))
-        state["ood_detector"] = (
-            self.ood_detector.state_dict() | state["ood_detector"]
-        )  # Older files lack some.
+        stored = state["ood_detector"]
+        rank = PROTOTYPE_RANK if state["format"] >= PROTOTYPE_FORMAT else IMAGE_RANK
+        self.ood_detector = OodDetector(stored["source"], stored["pool"], rank)
+        state["ood_detector"] = self.ood_detector.state_dict() | stored  # Format 1 lacks some.
         for name, module in self.named_children():
             if name in state:
                 module.load_state_dict(state[name])
@@ -111,5 +112,6 @@ class InferenceModel(nn.Module):
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.uses_autocast):
             features = self.encoder(images)
             logits = self.head(features)
-        scores = *self.ood_detector.compute_scores(features), compute_contrast(images)
-        return apply_scores(logits, self.temperature, self.ood_detector(*scores))
+        scores = self.ood_detector.compute_scores(features)
+        in_distribution = self.ood_detector(scores, compute_contrast(images))
+        return apply_scores(logits, self.temperature, in_distribution)

@@ -1,8 +1,12 @@
 """Embed class descriptions with the text tower that belongs to a vision-language backbone."""
 
 import hashlib
+import html
 import json
+import string
+from collections import Counter
 
+import ftfy
 import numpy as np
 import torch
 from filelock import FileLock
@@ -13,11 +17,31 @@ from datamodules.io.storage import create_private_cache, open_atomic
 from experiments.config.backbones import VISION_LANGUAGE_REPOSITORIES
 from experiments.models.hub import WeightPin, fetch_file, fetch_weights
 
-BATCH_SIZE, EMBEDDING_KEY = 32, "token_embedding.weight"
+BATCH_SIZE = 32
+EMBEDDING_KEY = "token_embedding.weight"
+REMOVE_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+def clean_prompts(prompts: list[str]) -> list[str]:
+    """Clean the text as in the tower's training, but keep punctuation that tells prompts apart."""
+    repaired = [html.unescape(ftfy.fix_text(prompt)) for prompt in prompts]
+    punctuated = [" ".join(text.replace("_", " ").lower().split()) for text in repaired]
+    canonical = [" ".join(text.translate(REMOVE_PUNCTUATION).split()) for text in punctuated]
+    counts = Counter(canonical)
+    return [
+        plain if counts[plain] == 1 else full
+        for plain, full in zip(canonical, punctuated, strict=True)
+    ]
+
+
+def fetch_text_files(name: str, pin: WeightPin) -> None:
+    for file_name in ("open_clip_config.json", "tokenizer.json"):
+        fetch_file(VISION_LANGUAGE_REPOSITORIES[name], file_name, pin)
 
 
 def embed_descriptions(name: str, pin: WeightPin, prompts: list[str]) -> np.ndarray:
     """Return cached unit vectors of shape (classes, dim), in the backbone's feature space."""
+    prompts = clean_prompts(prompts)
     key = hashlib.sha256(json.dumps([pin.sha256, prompts]).encode()).hexdigest()
     file = create_private_cache("features") / f"{key[:32]}.npy"
     with FileLock(file.with_suffix(".lock")):
@@ -31,17 +55,18 @@ def embed_descriptions(name: str, pin: WeightPin, prompts: list[str]) -> np.ndar
 def _run_text_tower(name: str, pin: WeightPin, prompts: list[str]) -> Tensor:
     """Only the embeddings of the prompts' tokens are loaded: the whole table has 790 MB."""
     from open_clip import CustomTextCLIP
-    from open_clip.tokenizer import canonicalize_text
     from tokenizers import Tokenizer
 
     repository = VISION_LANGUAGE_REPOSITORIES[name]
     config = json.loads(fetch_file(repository, "open_clip_config.json", pin).read_bytes())
     config = {key: value for key, value in config["model_cfg"].items() if key != "custom_text"}
-    tokenizer = Tokenizer.from_file(fetch_file(repository, "tokenizer.json", pin)).compile()
+    tokenizer = Tokenizer.from_file(str(fetch_file(repository, "tokenizer.json", pin)))
+    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0. transformers needs an earlier one.
+        tokenizer = tokenizer.compile()
     length = config["text_cfg"]["context_length"]
     tokens = torch.zeros(len(prompts), length, dtype=torch.long)  # The padding token is 0.
     for row, prompt in zip(tokens, prompts, strict=True):
-        *words, end = tokenizer.encode(canonicalize_text(prompt)).ids
+        *words, end = tokenizer.encode(prompt).ids
         row[: len(words) + 1] = torch.tensor([*words[: length - 1], end])
     vocabulary, tokens = tokens.unique(return_inverse=True)
     config["text_cfg"]["vocab_size"] = len(vocabulary)

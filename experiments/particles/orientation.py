@@ -9,8 +9,9 @@ from importlib.resources import files
 
 import cv2
 import numpy as np
-import onnxruntime
 from scipy.special import softmax
+
+from experiments.onnx_runtime import onnxruntime
 
 SHAPES, INPUT_SIZE, MODEL_NAME = ("cube", "cylinder"), 48, "orientation.onnx"
 DIRECTION_COUNT, MODE_RADIUS_DEGREES = 400, 14

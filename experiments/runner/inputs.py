@@ -13,6 +13,7 @@ from datamodules.base import AdaptationDataModule, DataOptions
 from datamodules.coil20 import Coil20DataModule
 from datamodules.errors import InputError
 from datamodules.image_folder import ImageFolderDataModule
+from datamodules.io.class_names import NamePolicy
 from datamodules.io.csv_files import read_csv
 from datamodules.io.image_cache import ProgressTracker, skip_progress
 from datamodules.io.listing import get_class_index
@@ -29,7 +30,7 @@ from experiments.config.backbones import (
     get_default_backbones,
 )
 from experiments.config.schema import RunConfig
-from experiments.hardware import select_accelerator, select_precision
+from experiments.hardware import select_accelerator, select_precision, select_stored_precision
 from experiments.models.hub import parse_pins, pin_weights
 from experiments.training.cluster import create_cluster_environment
 from muvo.config import resolve_defaults
@@ -71,8 +72,15 @@ def load_data(
     data: AdaptationDataModule
     if config.data is None:
         assert config.target
-        paths = config.sources, config.target, config.labels, config.test
-        data = ImageFolderDataModule(*paths, validation=None, class_file=config.classes, **options)
+        data = ImageFolderDataModule(
+            config.sources,
+            config.target,
+            labels=config.labels,
+            test=config.test,
+            class_file=config.classes,
+            name_policy=_create_name_policy(config, run),
+            **options,
+        )
     elif config.task:
         data_type = {t.dataset: t for t in SsdaDataModule.__subclasses__()}[config.dataset]
         data = data_type(config.data, config.task, config.shots, config.lists, **options)
@@ -86,6 +94,15 @@ def load_data(
     data.format1_skipped = run.read_format1_skipped() if run else None
     data.prepare_data()
     return data
+
+
+def _create_name_policy(config: RunConfig, run: RunDirectory | None) -> NamePolicy | None:
+    if run and run.is_started():  # Its fingerprints reject other inputs.
+        return None
+    if earlier := config.teacher or config.previous:
+        RunDirectory(earlier).require_finished()
+        return NamePolicy(config.allow_new_classes, RunDirectory(earlier).read_result().classes)
+    return NamePolicy(config.allow_new_classes)
 
 
 def resolve_runtime_config(
@@ -133,7 +150,11 @@ def resolve_runtime_config(
         and (not can_read or config.panel.without == "class-names")
     ):
         raise InputError(f"--classes needs a pretrained vision-language --backbone: {SIGLIP}.")
-    precision = stored.precision if stored and config.precision == "auto" else config.precision
+    precision = config.precision
+    if precision == "auto" and stored:
+        precision = select_stored_precision(stored.precision)
+    elif precision == "auto" and config.previous:  # Its features are cached in that precision.
+        precision = select_stored_precision(RunDirectory(config.previous).read_config().precision)
     allow_int8 = config.spec.freezes_backbone and set(names) <= INT8_VALIDATED_BACKBONES
     precision = select_precision(precision, select_accelerator(config.accelerator), allow_int8)
     return replace(config, weight_pins=pins, precision=precision)

@@ -9,6 +9,7 @@ from datamodules.base import AdaptationDataModule
 from datamodules.io.listing import UNLABELLED
 from experiments.artifacts import labels as label_files
 from experiments.artifacts.labels import ACCEPTED, GIVEN, PREDICTED, STATUSES, PoolLabels
+from experiments.artifacts.pool_files import write_digests
 from experiments.artifacts.queue import write_queue
 from experiments.artifacts.result import RunResult
 from experiments.evaluation.evaluator import Evaluator
@@ -37,6 +38,8 @@ def write_run_outputs(stage: Stage, stage_result: StageResult, evaluator: Evalua
     labels = labels if stage.self_training else labels._replace(disagreement=None)
     if backup_path := label_files.write_labels(run.labels_file, labels):
         evaluator.console.print(f"The earlier labels.csv was different, and is now {backup_path}")
+    pool = data.splits.images["pool"]
+    write_digests(run, dict(zip(pool.names, pool.digests, strict=True)))
     if review:
         candidates = np.flatnonzero(labels.status != GIVEN)[review.annotation_candidates]
         label_files.write_annotation_candidates(run.to_label_file, labels, candidates)

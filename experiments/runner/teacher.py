@@ -11,7 +11,7 @@ from datamodules.base import FEATURE_BATCH_SIZE, AdaptationDataModule
 from datamodules.errors import InputError
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.config.schema import RunConfig
-from experiments.hardware import get_worker_batch_size, select_accelerator
+from experiments.hardware import get_worker_batch_size, select_accelerator, select_stored_precision
 from experiments.methods.features import FeatureExtractor
 from experiments.models.model_io import InferenceModel
 from experiments.runner.inputs import load_data
@@ -29,14 +29,22 @@ def compute_teacher_outputs(
         key: getattr(config, key)
         for key in ("source", "target", "labels", "classes", "data", "lists")
     }
-    teacher_config = replace(model.config, **paths, test=None, accelerator=config.accelerator)
+    teacher_config = replace(
+        model.config,
+        **paths,
+        test=None,
+        previous=config.teacher,
+        accelerator=config.accelerator,
+        precision=select_stored_precision(model.config.precision),
+    )
     data = load_data(teacher_config, student_data.track_progress)
     if data.classes != model.classes:
         raise InputError(
             f"The classes have changed since {config.teacher} was trained. Adapt again first."
         )
     device = torch.device(select_accelerator(config.accelerator))
-    size, store = get_worker_batch_size(data.pixels.item_shape[0], device), data.label_store
+    input_size = max(data.pixels.item_shape[0], *(spec.size for spec in model.config.backbones))
+    size, store = get_worker_batch_size(input_size, device), data.label_store
     if model.is_frozen:  # The features are usually in the cache.
         extractor = FeatureExtractor(teacher_config, model.fine_tuned_state)
         (data := extractor.create_datamodule(data)).setup()
@@ -51,7 +59,9 @@ def compute_teacher_outputs(
             )
         else:
             logits = model.head(features := model.encoder(features))
-        return torch.column_stack([logits, model.ood_detector.compute_scores(features)[2]]).cpu()
+        return torch.column_stack(
+            [logits, model.ood_detector.compute_scores(features).unknown_logit]
+        ).cpu()
 
     model.to(device)
     columns = torch.cat(list(map(compute_columns, gen_batches(len(store.labels), size))))

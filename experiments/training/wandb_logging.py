@@ -75,6 +75,7 @@ class WandbRun:
         import wandb
 
         config = self.config
+        is_offline = config.wandb == "offline"  # wandb reads system metrics over a TCP socket.
         try:
             experiment = wandb.init(
                 project=os.environ.get("WANDB_PROJECT", "reshift"),
@@ -87,7 +88,9 @@ class WandbRun:
                 dir=self.run.path,
                 mode=config.wandb,
                 config=serialise_config(config),
-                settings=wandb.Settings(silent=config.wandb == "offline", console="off", **NO_CODE),
+                settings=wandb.Settings(
+                    silent=is_offline, x_disable_stats=is_offline, console="off", **NO_CODE
+                ),
             )
         except wandb.errors.Error as error:
             raise InputError(f"wandb could not start: {error} Or use --wandb disabled.") from None

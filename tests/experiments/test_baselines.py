@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 from PIL import Image
 
 import reshift
 from experiments.cli.main import main
+from experiments.onnx_runtime import onnxruntime
 from tests.cli import build_adapt_arguments, have_equal_weights, read_usage_error
 from tests.helpers import read_csv
 from tests.processes import interrupt_run

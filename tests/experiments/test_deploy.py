@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from hypothesis import given
@@ -16,6 +15,7 @@ from experiments.cli.main import main
 from experiments.deploy.predict import predict
 from experiments.deploy.preprocessing import resize_and_pad
 from experiments.models.ood import OodDetector, compute_contrast
+from experiments.onnx_runtime import onnxruntime
 from tests.cli import TINY_MUVO, read_usage_error, run_adapt
 from tests.helpers import HYPOTHESIS_SETTINGS, create_picture, decode_file, read_csv, save_image
 
