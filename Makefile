@@ -22,7 +22,7 @@ BENCHMARK = $(RESHIFT) benchmark $@ --data "$(DATA)" --out "$(RUNS)/$@" --seeds 
 	$(if $(JOBS),--jobs $(JOBS)) $(ARGS)
 
 .DEFAULT_GOAL := help
-.PHONY: help setup ivis browser demo test survive fuzz lint docs dashboard leaderboard scale bench \
+.PHONY: help setup ivis browser demo test test-fast survive fuzz lint docs dashboard leaderboard scale bench \
 	shapes coil20 office-home domainnet office31 ablations sensitivity particles orientation \
 	visda office-home-unsupervised domainnet-unsupervised
 
@@ -58,6 +58,10 @@ browser: setup
 
 test: ivis browser ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+test-fast: setup ## The tests that need neither Blender, TensorFlow nor a browser
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not external" \
+		--ignore tests/labelling/test_page.py
 
 survive: setup ## Kill each method 20 times at random, and check that it ends like an uninterrupted run
 	$(BIN)/pytest tests/experiments/test_resume.py -k random_moments --kills 20

@@ -33,6 +33,14 @@ class CliProcess:
         self.process.join(timeout)
         return self.process.exitcode
 
+    def wait_for_step(self, step):
+        """Return the steps that the process has started, up to `step`."""
+        steps = []
+        while step not in steps:
+            assert self.receiver.poll(TIMEOUT_SECONDS)
+            steps.append(self.receiver.recv())
+        return steps
+
     def read_steps(self):
         """Return the steps that the exited process started."""
         steps = []

@@ -81,7 +81,9 @@ def test_a_killed_render_ends_in_the_same_images(tmp_path, real_blender, capsys)
     process = subprocess.Popen(
         [*RESHIFT_COMMAND, "render", f"--out={resumed}", *options], start_new_session=True
     )
+    deadline = time.monotonic() + 300
     while process.poll() is None and len(list(resumed.rglob("*.png"))) <= 125:
+        assert time.monotonic() < deadline
         time.sleep(0.005)
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()

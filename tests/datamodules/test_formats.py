@@ -2,6 +2,7 @@
 
 import errno
 import struct
+import tracemalloc
 from pathlib import Path
 
 import imagecodecs
@@ -11,7 +12,9 @@ import tifffile
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from tests.helpers import create_picture, get_pool_pixels, load_splits
+from datamodules.io.decoding import DecodeOptions
+from datamodules.io.readers import list_pages
+from tests.helpers import create_picture, decode_file, get_pool_pixels, load_splits
 
 RGB = np.rint(create_picture(0, is_colour=True) * 255).astype(np.uint8)
 GREY = RGB[..., 0]
@@ -178,3 +181,31 @@ def test_operating_system_errors_are_not_cached(dataset, monkeypatch):
         patch.setattr(Image.Image, "load", load_unless_in_pool)
         assert len(load_splits(dataset).skipped) == 20
     assert load_splits(dataset).skipped == {}
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_premultiplied_alpha_decodes_like_straight_alpha(tmp_path, dtype):
+    white = np.iinfo(dtype).max
+    colour, alpha = create_picture(0, is_colour=True), np.ones((32, 32, 1))
+    alpha[8:16] = 0.5
+    for name, values in (("assocalpha", colour * alpha), ("unassalpha", colour)):
+        samples = (np.dstack([values, alpha]) * white).round().astype(dtype)
+        tifffile.imwrite(tmp_path / f"{name}.tif", samples, photometric="rgb", extrasamples=[name])
+    actual, expected = (
+        decode_file(tmp_path / f"{name}.tif", DecodeOptions(32, "pad"))
+        for name in ("assocalpha", "unassalpha")
+    )
+    assert actual == pytest.approx(expected.astype(int), abs=2)
+
+
+@pytest.mark.parametrize("brand", [b"isom", b"mp42", b"qt  "])
+def test_a_video_is_rejected_from_its_header(tmp_path, brand):
+    with (tmp_path / "a.mp4").open("wb") as file:
+        file.write(b"\0\0\0\x18ftyp" + brand + b"\0\0\0\0isommp41")
+        file.truncate(200_000_000)
+    tracemalloc.start()
+    with pytest.raises(Exception, match=r"(?i)cannot identify"):
+        list_pages(tmp_path / "a.mp4")
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < 50_000_000

@@ -24,6 +24,7 @@ from tests.processes import CliProcess, interrupt_run
 
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
 SIGNAL_STATUSES = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, 130)
+MAX_KILL_DELAY_SECONDS = 0.02
 METHODS = {
     "auto": TINY_AUTO,
     "peerreview": TINY_PEER_REVIEW,
@@ -65,34 +66,25 @@ def read_checkpoint_step(run):
     return torch.load(files[0])["global_step"] if files else 0
 
 
-@pytest.mark.parametrize("method", ["auto", "peerreview", "muvo", "source-only"])
+@pytest.mark.parametrize("method", METHODS)
 def test_kills_at_random_moments(dataset, tmp_path, request, method):
-    """`make survive` asks for more kills."""
-    expected_kill_count, rng = request.config.getoption("kills"), random.Random(0)
-    options = METHODS[method]
-    started = time.monotonic()
-    assert (
-        CliProcess(
-            build_adapt_arguments(dataset, tmp_path / "uninterrupted", method=options)
-        ).wait()
-        == 0
-    )
-    seconds, kills, signals = time.monotonic() - started, 0, itertools.cycle(SIGNALS)
-    for attempt in itertools.count():
-        run = tmp_path / str(attempt)
-        while not (run / "result.json").exists():
-            first_step = read_checkpoint_step(run)
-            command = CliProcess(build_adapt_arguments(dataset, run, method=options))
-            if (
-                kills < expected_kill_count
-                and command.wait(rng.uniform(0.05, 0.6) * seconds) is None
-            ):
-                os.kill(command.pid, next(signals))
-            status = command.wait()
-            assert (run / "result.json").exists() or status in SIGNAL_STATUSES
-            assert command.read_steps()[:1] in ([], [first_step])
-            kills += status != 0
-        assert have_equal_weights(tmp_path / "uninterrupted", run)
-        assert read_csv(run / "labels.csv") == read_csv(tmp_path / "uninterrupted/labels.csv")
-        if kills >= expected_kill_count:
-            break
+    """Each signal follows a random step by a random delay. `make survive` asks for more kills."""
+    rng, signals = random.Random(0), itertools.cycle(SIGNALS)
+    expected, run = tmp_path / "uninterrupted", tmp_path / "run"
+    command = CliProcess(build_adapt_arguments(dataset, expected, method=METHODS[method]))
+    assert command.wait() == 0
+    step_count = len(command.read_steps())
+    arguments = build_adapt_arguments(dataset, run, method=METHODS[method])
+    for step in sorted(rng.choices(range(step_count), k=request.config.getoption("kills"))):
+        first_step = read_checkpoint_step(run)
+        if first_step > step:
+            continue
+        command = CliProcess(arguments)
+        assert command.wait_for_step(step)[0] == first_step
+        time.sleep(rng.uniform(0, MAX_KILL_DELAY_SECONDS))
+        os.kill(command.pid, next(signals))
+        assert command.wait() in SIGNAL_STATUSES or (run / "result.json").exists()
+    assert CliProcess(arguments).wait() == 0
+    assert have_equal_weights(expected, run)
+    for name in ("labels.csv", "to_label.csv")[: 1 + (method == "auto")]:
+        assert read_csv(run / name) == read_csv(expected / name)

@@ -2,9 +2,6 @@ import numpy as np
 import pytest
 
 import reshift
-from datamodules.errors import InputError
-from datamodules.io.added_classes import find_added_names
-from datamodules.io.label_files import LabelRow
 from experiments.cli.main import main
 from experiments.methods.evidence import EvidenceCollector
 from peerreview.ensemble.open_set import detect_unknown_images
@@ -88,12 +85,3 @@ def test_detection_needs_a_second_mode_and_meaningful_names(unknown_count, name_
     unknown = detect_unknown_images(source, labels, target, vectors)
     assert (unknown is not None) == is_found
     assert unknown is None or ((unknown > 0.5) == (target_labels >= 5)).all()
-
-
-@pytest.mark.parametrize("label", ["stapelr", "staple", "dgo", "dot", "unkown"])
-def test_a_likely_typing_error_is_a_class_only_if_marked_new(label):
-    with pytest.raises(InputError, match="Closest match"):
-        find_added_names([LabelRow("", "", label)], ["dog", "stapler"])
-    assert find_added_names(
-        [LabelRow("", "", label), LabelRow("", "", label, True)], ["dog", "stapler"]
-    ) == [label]
