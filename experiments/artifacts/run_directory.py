@@ -40,6 +40,7 @@ class RunDirectory:
         self.queue_file, self.answers_file = path / "queue.json", path / "answers.csv"
         self.audit_sample_file, self.audit_plan_file = path / "audit.csv", path / "audit-plan.json"
         self.audit_result_file, self.certified_file = path / "audit.json", path / "certified.csv"
+        self.certificates = path / "certificates"
         self.successor_file, self.digests_file = path / "successor.txt", path / "digests.json"
 
     def is_finished(self) -> bool:

@@ -1,128 +1,145 @@
-"""From a run's labels and the answers for a sample to the contents of audit.json."""
+"""From a run's labels and the answers so far to certificates, accuracy and per-class metrics."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
 
-from datamodules.io.listing import UNKNOWN
+from datamodules.io.listing import UNKNOWN, normalise_class_name
+from experiments.artifacts.audit_result import ClassMetrics, CountResult
 from experiments.artifacts.labels import LabelledImage
-from experiments.audit import statistics
-from experiments.audit.statistics import SKIPPED
+from experiments.audit.certification import Certificate, RankedSample, certify_labels
+from experiments.audit.counts import estimate_class_count
+from experiments.audit.sequences import compute_lower_bound, compute_upper_bound
+
+SKIPPED = ""
 
 
-class CountResult(BaseModel):
-    predicted: int
-    estimate: float
-    interval: tuple[int, int]
+class Sample(NamedTuple):
+    """A uniform random sequence from a population, up to its last answered image."""
+
+    indices: np.ndarray
+    answers: np.ndarray
+    is_error: np.ndarray  # The answer contradicts the label.
+    is_skipped: np.ndarray
+
+    def select(self, mask: np.ndarray) -> "Sample":
+        return Sample(*(values[mask] for values in self))
 
 
-class AuditResult(BaseModel):
-    format: int = 1
-    sample_count: int
-    skipped_count: int
-    population_count: int  # The images that the model labelled.
-    confidence_level: float
-    min_precision: float
-    accuracy: float
-    accuracy_interval: tuple[float, float]
-    certified_count: int
-    additional_sample_count: int | None  # If nothing is certified, and more labels would help.
-    class_counts: dict[str, CountResult]
+class AuditedLabels:
+    """The images that the model labelled. Indices refer to `images`."""
 
+    def __init__(self, images: Sequence[LabelledImage], classes: Sequence[str]) -> None:
+        self.images, self.classes = [image for image in images if not image.is_given], classes
+        self.given_counts = Counter(image.label for image in images if image.is_given)
+        self.unknown = next((c for c in classes if normalise_class_name(c) == UNKNOWN), UNKNOWN)
+        self.is_flagged = np.array([image.is_flagged for image in self.images], dtype=bool)
+        labels = np.array([image.label for image in self.images], dtype=str)
+        self.predicted = np.where(self.is_flagged, self.unknown, labels)
 
-def evaluate_sample(
-    images: Sequence[LabelledImage],
-    classes: Sequence[str],
-    answers: dict[int, str],
-    min_precision: float,
-    confidence_level: float,
-    look_index: int,
-) -> tuple[AuditResult, list[LabelledImage]]:
-    """Return the result and the certified rows. `answers` index the images that are not given."""
-    given = Counter(image.label for image in images if image.is_given)
-    images = [image for image in images if not image.is_given]
-    alpha, next_alpha = (statistics.spend_alpha(confidence_level, look_index + i) for i in (0, 1))
-    predicted = np.array([image.answer for image in images])
-    sample, labels = np.array(list(answers)), np.array(list(answers.values()))
-    is_skipped, is_error = labels == SKIPPED, labels != predicted[sample]
-    correct_count, skipped_count = int((~is_error).sum()), int(is_skipped.sum())
-    low, high = statistics.compute_interval(
-        correct_count, correct_count + skipped_count, len(sample), len(images), alpha
-    )
+    @cached_property
+    def _confidence_order(self) -> np.ndarray:
+        confidence = np.array([image.confidence for image in self.images])
+        return np.argsort(np.where(self.is_flagged, np.inf, -confidence), kind="stable")
 
-    order = np.argsort([np.inf if i.is_flagged else -i.confidence for i in images], kind="stable")
-    ranked = statistics.RankedSample(
-        np.argsort(order)[sample],
-        is_error,
-        sum(not i.is_flagged for i in images),
-        len(images),
-    )
-    certified_count = statistics.count_certified_labels(ranked, min_precision, alpha)
-    # Leaving out the labels that are known to be wrong can only raise the precision.
-    indices = np.setdiff1d(order[:certified_count], sample[is_error & ~is_skipped])
-    required = (
-        None
-        if len(indices)
-        else statistics.estimate_required_size(ranked, min_precision, next_alpha)
-    )
+    def create_sample(self, order: np.ndarray, answers: Mapping[int, str]) -> Sample:
+        """`order` is the requested sequence. An unanswered image before the last answer is skipped.
 
-    counts = {}
-    for name in dict.fromkeys(
-        [*classes, *sorted({*labels.tolist(), *predicted.tolist(), UNKNOWN} - {SKIPPED})]
-    ):
-        is_certain = labels == name
-        estimate, interval = statistics.estimate_class_count(
-            predicted == name, sample, is_certain, is_certain | is_skipped, alpha
+        An answer that is no class of the model means the same as `unknown`.
+        """
+        labels = np.array([answers.get(index, SKIPPED) for index in order.tolist()], dtype=str)
+        size = int(np.flatnonzero(labels != SKIPPED).max(initial=-1)) + 1
+        indices, labels = order[:size], labels[:size]
+        is_skipped = labels == SKIPPED
+        expected = np.where(np.isin(labels, self.classes), labels, self.unknown)
+        is_error = (expected != self.predicted[indices]) & ~is_skipped
+        return Sample(indices, labels, is_error, is_skipped)
+
+    def rank_sample(
+        self, sample: Sample, class_name: str | None
+    ) -> tuple[np.ndarray, RankedSample]:
+        """Also return the population's indices by rank: all, or those labelled `class_name`."""
+        order = self._confidence_order
+        if class_name is not None:
+            order = order[self.predicted[order] == class_name]
+        ranks = np.empty(len(self.images), dtype=int)
+        ranks[order] = np.arange(len(order))
+        return order, RankedSample(
+            ranks=ranks[sample.indices],
+            is_error=sample.is_error | sample.is_skipped,
+            candidate_count=int((~self.is_flagged[order]).sum()),
+            population=len(order),
         )
-        counts[name] = CountResult(
-            predicted=int((predicted == name).sum()) + given[name],
-            estimate=round(estimate + given[name], 1),
-            interval=(interval[0] + given[name], interval[1] + given[name]),
+
+    def certify(
+        self, sample: Sample, class_name: str | None, min_precision: float, alpha: float
+    ) -> tuple[Certificate, np.ndarray]:
+        """Return the certificate and its indices."""
+        order, ranked = self.rank_sample(sample, class_name)
+        certificate = certify_labels(ranked, min_precision, alpha)
+        # Leaving out the labels that are known to be wrong can only raise the precision.
+        return certificate, np.setdiff1d(order[: certificate.size], sample.indices[sample.is_error])
+
+    def bound_accuracy(self, sample: Sample, alpha: float) -> tuple[float, float]:
+        low, high = _bound_correct_count(sample, len(self.images), alpha)
+        return low / len(self.images), high / len(self.images)
+
+    def list_class_names(self, sample: Sample) -> list[str]:
+        others = {*sample.answers.tolist(), self.unknown} - {SKIPPED}
+        return list(dict.fromkeys([*self.classes, *sorted(others)]))
+
+    def estimate_count(self, name: str, sample: Sample, alpha: float) -> CountResult:
+        is_predicted, is_certain = self.predicted == name, sample.answers == name
+        estimate, (low, high) = estimate_class_count(
+            is_predicted, sample.indices, is_certain, is_certain | sample.is_skipped, alpha
         )
-    result = AuditResult(
-        sample_count=len(sample),
-        skipped_count=skipped_count,
-        population_count=len(images),
-        confidence_level=confidence_level,
-        min_precision=min_precision,
-        accuracy=correct_count / len(sample),
-        accuracy_interval=(low / len(images), high / len(images)),
-        certified_count=len(indices),
-        additional_sample_count=required and required - len(sample),
-        class_counts=counts,
-    )
-    return result, [images[index] for index in indices]
+        given_count = self.given_counts[name]
+        return CountResult(
+            predicted=int(is_predicted.sum()) + given_count,
+            estimate=round(estimate + given_count, 1),
+            interval=(low + given_count, high + given_count),
+        )
+
+    def measure_class(
+        self, name: str, uniform: Sample, class_sample: Sample | None, alpha: float
+    ) -> ClassMetrics:
+        """Recall needs the missed images, which only the uniform sample can find."""
+        is_predicted = self.predicted == name
+        predicted_count = int(is_predicted.sum())
+        inside = class_sample or uniform.select(is_predicted[uniform.indices])
+        outside = uniform.select(~is_predicted[uniform.indices])
+        is_missed = outside.answers == name
+        if name == self.unknown:
+            is_missed |= ~np.isin(outside.answers, self.classes) & ~outside.is_skipped
+        other_count = len(self.images) - predicted_count
+        min_missed = compute_lower_bound(is_missed, other_count, alpha / 2)
+        max_missed = compute_upper_bound(is_missed | outside.is_skipped, other_count, alpha / 2)
+        min_found, max_found = _bound_correct_count(inside, predicted_count, alpha / 2)
+        low, high = _bound_correct_count(inside, predicted_count, alpha)
+        return ClassMetrics(
+            predicted_count=predicted_count,
+            sample_count=len(inside.indices),
+            correct_count=int((~inside.is_error & ~inside.is_skipped).sum()),
+            missed_count=int(is_missed.sum()),
+            precision_interval=(low / (predicted_count or 1), _divide(high, predicted_count)),
+            recall_interval=(
+                min_found / (min_found + max_missed or 1),
+                _divide(max_found, max_found + min_missed),
+            ),
+        )
 
 
-def format_result(result: AuditResult) -> list[str]:
-    low, high = result.accuracy_interval
-    level, precision = (
-        f"{100 * value:g}%" for value in (result.confidence_level, result.min_precision)
-    )
-    lines = [
-        f"Accuracy: {result.accuracy:.1%} on {result.sample_count:,} images; {low:.1%} to "
-        f"{high:.1%} at {level} confidence."
-    ]
-    if result.skipped_count:
-        lines.append(f"Rows without a label, which count as errors: {result.skipped_count:,}.")
-    if result.certified_count:
-        return [
-            *lines,
-            f"Certified at {precision} precision: {result.certified_count:,} of "
-            f"{result.population_count:,} labels.",
-        ]
-    if result.skipped_count:
-        advice = "Label the remaining rows first."
-    elif count := result.additional_sample_count:
-        advice = (
-            f"About {count:,} more labels would certify some: use --size "
-            f"{result.sample_count + count}."
-        )
-    else:
-        advice = (
-            "A larger sample is unlikely to help: label more images and adapt again, or lower "
-            "--min-precision."
-        )
-    return [*lines, f"No label can be certified at {precision} precision. {advice}"]
+def _bound_correct_count(sample: Sample, population: int, alpha: float) -> tuple[int, int]:
+    """A skipped image counts against each bound."""
+    max_errors = compute_upper_bound(sample.is_error | sample.is_skipped, population, alpha)
+    min_errors = compute_lower_bound(sample.is_error, population, alpha)
+    low, high = sorted((population - max_errors, population - min_errors))
+    return low, high
+
+
+def _divide(count: int, total: int) -> float:
+    """The upper bound of an undefined fraction is 1."""
+    return count / total if total else 1.0

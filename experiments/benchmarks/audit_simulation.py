@@ -1,55 +1,53 @@
-"""Simulate audits of a run whose target has a directory for each true class: python -m ... RUN"""
+"""Simulate audits of runs whose target has a directory for each true class: python -m ... RUN..."""
 
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from datamodules.io.listing import UNKNOWN
 from experiments.artifacts.labels import read_labels
 from experiments.artifacts.run_directory import RunDirectory
-from experiments.audit import statistics
-from experiments.audit.evaluation import evaluate_sample
-from experiments.audit.procedure import DEFAULT_SIZE
+from experiments.audit.certification import bound_confident_sets
+from experiments.audit.evaluation import AuditedLabels
 
 LEVEL = 0.95  # Of both precision and confidence.
+TRIAL_COUNT = 1000
+BUDGET = 100
+MAX_ANSWER_COUNT = 500
 
 
-def simulate_audits(run: RunDirectory, trial_count: int = 1000) -> dict[str, float]:
-    images = [image for image in read_labels(run.labels_file) if not image.is_given]
-    truth, rng = np.array([image.path.split("/")[0] for image in images]), np.random.default_rng(0)
-    counts = {name: int((truth == name).sum()) for name in sorted({*truth.tolist(), UNKNOWN})}
-    accuracy, size = (
-        float(np.mean(truth == [i.answer for i in images])),
-        min(DEFAULT_SIZE, len(images)),
-    )
-    trials, covered, alpha = [], [], statistics.spend_alpha(LEVEL, 0)
-    for _ in range(trial_count):
-        sample = rng.choice(len(images), size, replace=False)
-        answers = dict(zip(sample.tolist(), truth[sample].tolist(), strict=True))
-        result, certified = evaluate_sample(images, list(counts), answers, LEVEL, LEVEL, 0)
-        correct_count = sum(row.path.split("/")[0] == row.label for row in certified)
-        intervals = {name: result.class_counts[name].interval for name in counts}
-        covered.append([low <= counts[name] <= high for name, (low, high) in intervals.items()])
-        observed = [int((truth[sample] == name).sum()) for name in counts if name != UNKNOWN]
-        plain = [statistics.compute_interval(k, k, size, len(images), alpha) for k in observed]
-        widths = (
-            np.diff([v for k, v in intervals.items() if k != UNKNOWN]).sum(),
-            np.diff(plain).sum(),
+def simulate_audits(labels: AuditedLabels, true_labels: np.ndarray) -> dict[str, float]:
+    """The worst user stops at the first false certificate, and may choose any precision.
+
+    A set's bound is its minimum over all earlier sample sizes. So a certificate that was false at
+    any time leaves a bound that is violated at the end, and the check needs only the last state.
+    """
+    rng, answers = np.random.default_rng(0), dict(enumerate(true_labels.tolist()))
+    is_correct, population = labels.predicted == true_labels, len(true_labels)
+    trials = []
+    for _ in range(TRIAL_COUNT):
+        sample = labels.create_sample(rng.permutation(population)[:MAX_ANSWER_COUNT], answers)
+        order, ranked = labels.rank_sample(sample, None)
+        is_false = any(
+            subset.max_error_count < (~is_correct[order[: subset.size]]).sum()
+            for subset in bound_confident_sets(ranked, 1 - LEVEL)
         )
-        is_covered = result.accuracy_interval[0] <= accuracy <= result.accuracy_interval[1]
-        trials.append((correct_count < LEVEL * len(certified), is_covered, *widths, len(certified)))
-    is_false, is_covered_by_trial, width, plain_width, certified_counts = np.array(trials).T
+        low, high = labels.bound_accuracy(sample, 1 - LEVEL)
+        early = sample.select(np.arange(len(sample.indices)) < BUDGET)
+        certified = labels.certify(early, None, LEVEL, 1 - LEVEL)[1]
+        trials.append((is_false, low <= is_correct.mean() <= high, len(certified) / population))
+    false_flags, coverage_flags, certified_fractions = np.array(trials).T
     return {
-        "accuracy": accuracy,
-        "false_certificates": is_false.mean(),
-        "accuracy_coverage": is_covered_by_trial.mean(),
-        "worst_count_coverage": np.mean(covered, axis=0).min(),
-        "relative_count_width": width.sum() / plain_width.sum(),
-        "median_certified": np.median(certified_counts) / len(images),
+        "accuracy": is_correct.mean(),
+        "false_certificates": false_flags.mean(),
+        "accuracy_coverage": coverage_flags.mean(),
+        "median_certified": np.median(certified_fractions),
     }
 
 
 if __name__ == "__main__":
-    for key, value in simulate_audits(RunDirectory(Path(sys.argv[1]))).items():
-        print(f"{key}: {value:.3f}")
+    for run in (RunDirectory(Path(argument)) for argument in sys.argv[1:]):
+        audited = AuditedLabels(read_labels(run.labels_file), run.read_result().classes)
+        directories = np.array([image.path.split("/")[0] for image in audited.images])
+        scores = simulate_audits(audited, directories)
+        print(run.path, *(f"{key} {100 * value:.1f}" for key, value in scores.items()))

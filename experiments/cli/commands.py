@@ -68,7 +68,7 @@ def _validate_output_file(arguments: Namespace, suffix: str) -> None:
 
 
 def run_label_command(arguments: Namespace) -> None:
-    from experiments.labelling.job import find_latest_run
+    from experiments.artifacts.lineage import find_latest_run
     from experiments.labelling.server import serve_page
 
     run = RunDirectory(expand_path(arguments.run))
@@ -84,12 +84,14 @@ def _relocate_inputs(run: RunDirectory, arguments: Namespace) -> None:
 
 
 def run_audit_command(arguments: Namespace) -> None:
-    from experiments.audit.procedure import Audit
+    from experiments.audit.command import run_audit
+    from experiments.audit.procedure import AuditOptions
 
     _relocate_inputs(run := RunDirectory(expand_path(arguments.run)), arguments)
-    audit = Audit(run)
-    options = arguments.size, arguments.min_precision, arguments.confidence_level
-    create_console().print(audit.advance(*options))
+    options = AuditOptions(
+        arguments.min_precision, arguments.confidence_level, arguments.class_name
+    )
+    create_console().print(run_audit(run, arguments.size, options))
 
 
 def run_render_command(arguments: Namespace) -> None:

@@ -54,9 +54,10 @@ def build_parser() -> argparse.ArgumentParser:
     add_config_arguments(distill, RunConfig, show_help=False)
     label = add_command("label", "Label images in a local page, adapt again, and audit.", "RUN")
     label.add_argument("--port", type=int, default=0, metavar="N", help="default: a free one")
-    summary = "Draw a random sample to label. Once it is labelled, certify the run's labels."
+    summary = "Draw a random sample to label, and certify the run's labels from its answers."
     audit = add_command("audit", summary, "RUN")
-    audit.add_argument("--size", type=int, metavar="N", help="of the sample (default: 150)")
+    audit.add_argument("--size", type=int, metavar="N", help="default: 150, then as many as needed")
+    audit.add_argument("--class", dest="class_name", metavar="NAME", help="certify this class only")
     for flag in ("--min-precision", "--confidence-level"):
         audit.add_argument(flag, type=float, metavar="FRACTION", help="default: as before, or 0.95")
     for command in (label, audit):
