@@ -9,9 +9,8 @@ UNLABELLED = -1
 PYDANTIC_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
 RadiusRule = Literal["r1", "r2"]
 AblatedComponent = Literal[
-    "nothing", "far-graph", "near-graph", "spreading", "prototypes", "class-names",
-    "pixels", "weighing", "debiasing", "source-check", "open-set",
-]  # fmt: skip
+    "nothing", "class-names", "prototypes", "graph", "duplicates", "label-shift", "open-set"
+]
 
 
 def define_field(default: Any, description: str, **bounds: Any) -> Any:

@@ -41,7 +41,5 @@ class CentredHead(nn.Module):
         self.source_only_weight.copy_(self.weight)
         self.source_only_mean.copy_(self.target_mean)
 
-    @torch.no_grad()
-    def restore_source_only_state(self) -> None:
-        self.weight.copy_(self.source_only_weight)
-        self.target_mean.copy_(self.source_only_mean)
+    def predict_source_only(self, features: Tensor) -> Tensor:
+        return self.compute_logits(features, self.source_only_mean, self.source_only_weight)

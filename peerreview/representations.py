@@ -4,34 +4,40 @@ None uses the classifier under review: a reviewer that shared its features would
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import normalize
 from torch import Tensor
 from torch.nn import functional
 
-PCA_SAMPLE_SIZE, CHUNK_SIZE, THUMBNAIL_SIZE, BACKBONE_COMPONENT_COUNT = 4096, 256, 32, 128
+PCA_SAMPLE_SIZE = 4096
+CHUNK_SIZE = 256
+THUMBNAIL_SIZE = 32
+
+
+def apply_in_chunks(function: Callable[[np.ndarray], ArrayLike], indices: np.ndarray) -> np.ndarray:
+    """`function` maps indices to a row each. `indices` must not be empty."""
+    chunks = np.split(indices, np.arange(CHUNK_SIZE, len(indices), CHUNK_SIZE))
+    return np.concatenate([np.asarray(function(chunk), np.float32) for chunk in chunks])
 
 
 @torch.no_grad()
-def project_with_pca(get_vectors: Callable[..., Any], count: int, dim: int = 50) -> np.ndarray:
+def project_with_pca(
+    get_vectors: Callable[[np.ndarray], ArrayLike], count: int, dim: int = 50
+) -> np.ndarray:
     """Project `get_vectors(indices)` for all indices below `count`, fitting PCA on a sample."""
-
-    def load_chunks(indices: np.ndarray) -> Any:
-        chunks = np.split(indices, np.arange(CHUNK_SIZE, len(indices), CHUNK_SIZE))
-        return ((c, np.asarray(get_vectors(c), np.float32)) for c in chunks if len(c))
-
     sampled, remaining = np.split(np.random.default_rng(0).permutation(count), [PCA_SAMPLE_SIZE])
-    sample = np.concatenate([vectors for _, vectors in load_chunks(sampled)])
-    with np.errstate(invalid="ignore"):  # Identical images have zero total variance.
-        pca = PCA(min(dim, *sample.shape), random_state=0).fit(sample)
+    sample = apply_in_chunks(get_vectors, sampled)
+    with np.errstate(invalid="ignore", divide="ignore"):  # Identical images have no variance.
+        pca = PCA(min(dim, *sample.shape), iterated_power=2, random_state=0).fit(sample)
     projected = np.empty((count, pca.n_components_), dtype=np.float32)
     projected[sampled] = pca.transform(sample)
-    for indices, vectors in load_chunks(remaining):
-        projected[indices] = pca.transform(vectors)
+    if len(remaining):
+        projected[remaining] = apply_in_chunks(
+            lambda indices: pca.transform(np.asarray(get_vectors(indices), np.float32)), remaining
+        )
     return projected
 
 
@@ -39,9 +45,3 @@ def compute_thumbnails(images: Tensor) -> Tensor:
     """Flatten average-pooled uint8 images."""
     size = min(images.shape[-1], THUMBNAIL_SIZE)
     return functional.adaptive_avg_pool2d(images / 255, size).flatten(1)
-
-
-def compute_half_whitened(get_vectors: Callable[[np.ndarray], Tensor], count: int) -> np.ndarray:
-    """Without whitening, leading components such as pose and light would decide the neighbours."""
-    components = project_with_pca(get_vectors, count, BACKBONE_COMPONENT_COUNT)
-    return normalize(components / np.sqrt(components.std(axis=0) + 1e-6))

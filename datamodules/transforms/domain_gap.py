@@ -1,7 +1,7 @@
-"""Augmentation that imitates how instruments differ: magnification, exposure, focus and noise."""
+"""Imitate how instruments differ: magnification, polarity, exposure and focus."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,9 +9,33 @@ from torch.nn import functional
 
 from datamodules.transforms.affine import build_sampling_grid
 
-MIN_LOG_ZOOM, MAX_LOG_ZOOM, MAX_ROTATION, MAX_TRANSLATION = -0.3, 0.6, 0.25, 0.1
-MAX_LOG_GAMMA, MAX_LOG_GAIN, MAX_LOG_CHANNEL_GAIN, MAX_SATURATION_CHANGE = 0.5, 0.3, 0.1, 0.8
-MAX_NOISE = 0.2
+OVERSAMPLING = 1.5  # Images are resized to this multiple of the output size before they are zoomed.
+
+
+class AugmentationRanges(NamedTuple):
+    """Rotation is in radians, and translation in units of half the image."""
+
+    min_log_zoom: float = -0.3
+    max_log_zoom: float = 0.8
+    max_rotation: float = 0.25
+    max_translation: float = 0.1
+    inversion_probability: float = 0.3
+    max_log_gamma: float = 0.5
+    max_log_gain: float = 0.3
+    max_log_channel_gain: float = 0.1
+    max_saturation_change: float = 0.8
+    max_noise: float = 0.2
+
+
+RANGES = AugmentationRanges()
+
+
+def resize_images(images: Tensor, size: int) -> Tensor:
+    """Shrink uint8 images, on a CPU without converting them: that is several times faster."""
+    if images.shape[-1] <= size:
+        return images
+    inputs = images if images.device.type == "cpu" else images.float()
+    return functional.interpolate(inputs, size, mode="bilinear", antialias=True)
 
 
 def augment_across_domains(
@@ -26,36 +50,53 @@ def augment_across_domains(
     Half of them get the channel means and deviations of the same row in `other_domain`.
     """
 
-    random_options: Any = {"generator": generator, "device": images.device}
+    def sample(name: str = "", channel_count: int = 1) -> Tensor:
+        """Uniform from -1 to 1, or zero if `name` is disabled."""
+        shape = len(images), channel_count, 1, 1
+        uniform = 2 * torch.rand(shape, generator=generator, device=images.device) - 1
+        return torch.zeros_like(uniform) if name in disabled else uniform
 
-    def sample(channel_count: int = 1, name: str = "") -> Tensor:
-        uniform = 2 * torch.rand(len(images), channel_count, 1, 1, **random_options) - 1
-        return uniform * (name not in disabled)
-
-    log_zoom = MIN_LOG_ZOOM + (MAX_LOG_ZOOM - MIN_LOG_ZOOM) * (sample() + 1) / 2
-    scale = torch.exp(-log_zoom * ("scale" not in disabled))
-    angle, shift = MAX_ROTATION * sample(1, "rotate"), MAX_TRANSLATION * sample(2, "translate")
+    log_zoom = (
+        RANGES.min_log_zoom + (RANGES.max_log_zoom - RANGES.min_log_zoom) * (sample() + 1) / 2
+    )
+    scale = torch.ones_like(log_zoom) if "scale" in disabled else torch.exp(-log_zoom)
+    angle = RANGES.max_rotation * sample("rotate")
+    shift = RANGES.max_translation * sample("translate", 2)
     cos, sin = scale * angle.cos(), scale * angle.sin()
     matrices = torch.cat([cos, -sin, shift[:, :1], sin, cos, shift[:, 1:]], dim=1).view(-1, 2, 3)
-    values = _resize(images, min(images.shape[-1], round(1.3 * size)))
     grid = build_sampling_grid(matrices, size)
-    values = functional.grid_sample(values, grid, "bilinear", "reflection", align_corners=False)
-
-    deviation, mean = torch.std_mean(values, dim=(2, 3), keepdim=True)
-    other = torch.std_mean(_resize(other_domain, size), dim=(2, 3), keepdim=True)
-    transferred = (values - mean) / (deviation + 1e-3) * other[0] + other[1]
-    values = transferred.where(sample(1, "colour") > 0, values)
-    values = values.clamp(1e-4, 1) ** torch.exp(MAX_LOG_GAMMA * sample())
-    values = values.lerp(values.mean(1, keepdim=True), MAX_SATURATION_CHANGE * sample(1, "colour"))
-    values = values * (MAX_LOG_GAIN * sample() + MAX_LOG_CHANNEL_GAIN * sample(3, "colour")).exp()
-    blurred = functional.avg_pool2d(functional.pad(values, (1,) * 4, "replicate"), 3, 1)
-    noise = (
-        torch.randn(len(images), 1, size, size, **random_options)
-        * MAX_NOISE
-        * sample().clamp_min(0)
+    values = functional.grid_sample(
+        images / 255, grid, "bilinear", "reflection", align_corners=False
     )
-    return 255 * (values.lerp(blurred, sample().clamp_min(0)) + noise).clamp(0, 1)
+
+    mean, deviation = _compute_channel_statistics(values)
+    other_mean, other_deviation = _compute_channel_statistics(
+        other_domain[: len(images), :, ::4, ::4] / 255
+    )
+    is_transferred = sample("colour") > 0
+    gain = torch.where(is_transferred, other_deviation / (deviation + 1e-3), 1)
+    gain = gain.where(sample("invert") <= 1 - 2 * RANGES.inversion_probability, -gain)
+    values = (values - mean) * gain + other_mean.where(is_transferred, mean)
+    values = values.clamp(1e-4, 1) ** torch.exp(RANGES.max_log_gamma * sample())
+    values = values.lerp(
+        values.mean(1, keepdim=True), RANGES.max_saturation_change * sample("colour")
+    )
+    log_gain = RANGES.max_log_gain * sample() + RANGES.max_log_channel_gain * sample("colour", 3)
+    values = values * log_gain.exp()
+    values = values.lerp(_blur_images(values), sample().clamp_min(0))
+    noise = torch.randn(len(images), 1, size, size, generator=generator, device=images.device)
+    return 255 * (values + noise * RANGES.max_noise * sample().clamp_min(0)).clamp(0, 1)
 
 
-def _resize(images: Tensor, size: int) -> Tensor:
-    return functional.interpolate(images / 255, size, mode="bilinear", antialias=True)
+def _compute_channel_statistics(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Ten times faster than `torch.std_mean` on a CPU."""
+    images = images.contiguous()
+    mean = images.mean(dim=(2, 3), keepdim=True)
+    return mean, (images - mean).square().mean(dim=(2, 3), keepdim=True).sqrt()
+
+
+def _blur_images(images: Tensor) -> Tensor:
+    """A separable 3 x 3 box filter."""
+    padded = functional.pad(images, (1, 1, 1, 1), "replicate")
+    rows = padded[..., 2:] + padded[..., 1:-1] + padded[..., :-2]
+    return (rows[:, :, 2:] + rows[:, :, 1:-1] + rows[:, :, :-2]) / 9

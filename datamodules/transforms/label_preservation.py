@@ -16,7 +16,7 @@ from datamodules.transforms.affine import AFFINE_COMPONENTS, apply_affine, sampl
 from datamodules.transforms.augment import OPERATIONS, apply_operation, get_augmentation_name
 
 AUGMENTATIONS = sorted(
-    {"flip", *AFFINE_COMPONENTS, *map(get_augmentation_name, OPERATIONS)} - {"identity"}
+    {"flip", "invert", *AFFINE_COMPONENTS, *map(get_augmentation_name, OPERATIONS)} - {"identity"}
 )
 IMAGE_SIZE, MAX_IMAGE_COUNT, MIN_IMAGES_PER_CLASS, COPY_COUNT = 32, 384, 6, 6
 # A class must be separable without the augmentation, and significantly less so with it.
@@ -63,6 +63,8 @@ def _iterate_augmented_copies(images: Tensor) -> Iterator[tuple[str, Tensor]]:
     """As in training, half of the copies get a flip or a RandAugment operation."""
     rng, (unchanged, half) = np.random.default_rng(0), images.chunk(2)
     yield "flip", torch.cat([unchanged, half.flip(-1)])
+    mean = half.float().mean(dim=(2, 3), keepdim=True)
+    yield "invert", torch.cat([unchanged, (2 * mean - half).clamp(0, 255).byte()])
     for name in AFFINE_COMPONENTS:
         matrices = sample_affine_matrices(rng, len(images), 1.0, set(AFFINE_COMPONENTS) - {name})
         yield name, apply_affine(images, matrices)

@@ -81,8 +81,6 @@ def write_labels(file: Path, labels: PoolLabels) -> Path | None:
 
 def write_annotation_candidates(file: Path, labels: PoolLabels, indices: np.ndarray) -> None:
     """The user's earlier labels are appended, so that this file alone is the next --labels."""
-    if file.exists():  # The user may have filled it in.
-        return
     entries = map(labels.format_row, (*indices, *np.flatnonzero(labels.status == GIVEN)))
     rows = ((p, label * (status == GIVEN), label, c, flag) for p, label, c, status, flag in entries)
     write_csv(file, ("path", "label", "suggestion", "confidence", "flag"), rows)

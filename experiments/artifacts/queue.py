@@ -4,12 +4,10 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from datamodules.io.storage import write_text_atomic
-from experiments.artifacts.labels import GIVEN, PoolLabels
+from experiments.artifacts.details import ImageDetails
 
-SUGGESTION_COUNT, GROUP_SIZE = 5, 11
+GROUP_SIZE = 11
 
 
 class QueueEntry(NamedTuple):
@@ -18,20 +16,15 @@ class QueueEntry(NamedTuple):
     similar: list[str]  # The nearest images that have the same label.
 
 
-def write_queue(
-    file: Path, labels: PoolLabels, logits: np.ndarray, vectors: np.ndarray, candidates: np.ndarray
-) -> None:
-    """`vectors` and `candidates` index the images that the user did not label."""
-    indices, entries = np.flatnonzero(labels.status != GIVEN), []
-    answers = np.where(labels.is_ood, -1, labels.label)[indices]
-    for row, similarities in zip(candidates, vectors[candidates] @ vectors.T, strict=True):
-        members = np.flatnonzero(answers == answers[row])
-        nearest = members[np.argsort(-similarities[members])[: GROUP_SIZE + 1]]
-        classes = [labels.classes[i] for i in np.argsort(-logits[indices[row]])[:SUGGESTION_COUNT]]
-        similar = [labels.names[indices[other]] for other in nearest if other != row]
-        entries.append(
-            QueueEntry(labels.names[indices[row]], classes, similar[:GROUP_SIZE])._asdict()
+def write_queue(file: Path, names: list[str], classes: list[str], details: ImageDetails) -> None:
+    """`names` are the pool's, sorted."""
+    entries = []
+    for index in details.queue:
+        similar = details.find_similar(
+            index, details.top_classes[:, 0] == details.top_classes[index, 0], GROUP_SIZE
         )
+        top_classes = [classes[label] for label in details.top_classes[index]]
+        entries.append(QueueEntry(names[index], top_classes, [names[i] for i in similar])._asdict())
     write_text_atomic(file, json.dumps({"format": 1, "entries": entries}))
 
 

@@ -56,3 +56,6 @@ class RunResult(BaseModel):
     warnings: list[RunWarning] = []
     teacher_agreement: float | None = None
     reviewer_weights: dict[str, float] = {}
+    recipe: str | None = None
+    duplicates: int = 0  # Pool images that are near-copies of another.
+    first_to_label: list[str] = []

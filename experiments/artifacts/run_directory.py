@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 from filelock import FileLock, Timeout
@@ -15,10 +15,10 @@ from datamodules.io.storage import write_text_atomic
 from experiments.artifacts.result import RunResult
 from experiments.config import resolve
 from experiments.config.schema import RESUME_IGNORED_KEYS, RunConfig
+from peerreview.config import AblatedComponent
 
 JSON_FORMAT = 1
 DECODER_GENERATION = 2  # Absent from the inputs.json of runs that used the format-1 decoder.
-REMOVED_REVIEWERS = ("neighbours", "classifier")  # A format-1 config may ablate one.
 INPUT_NAMES = {"pool": "--target", "given": "--labels"}  # Where the stored key is not the flag.
 
 
@@ -40,7 +40,8 @@ class RunDirectory:
         self.queue_file, self.answers_file = path / "queue.json", path / "answers.csv"
         self.audit_sample_file, self.audit_plan_file = path / "audit.csv", path / "audit-plan.json"
         self.audit_result_file, self.certified_file = path / "audit.json", path / "certified.csv"
-        self.certificates = path / "certificates"
+        self.certificates, self.details_file = path / "certificates", path / "details.npz"
+        self.preliminary_file = path / "preliminary.json"
         self.successor_file, self.digests_file = path / "successor.txt", path / "digests.json"
 
     def is_finished(self) -> bool:
@@ -78,7 +79,7 @@ class RunDirectory:
 
     def read_config(self) -> RunConfig:
         values = resolve.read_config_file(self.config_file)
-        if values.get("panel.without") in REMOVED_REVIEWERS:
+        if values.get("panel.without", "nothing") not in get_args(AblatedComponent):  # Removed.
             del values["panel.without"]
         return resolve.build_config(RunConfig, values)
 
@@ -86,19 +87,28 @@ class RunDirectory:
         values = resolve.serialise_config(config)
         write_text_atomic(self.config_file, yaml.safe_dump(values, sort_keys=False))
 
-    def read_result(self) -> RunResult:
+    def read_result(self, allow_preliminary: bool = False) -> RunResult:
+        """A run that is fine-tuning has the preliminary result of its frozen stage."""
+        file = self.result_file
+        if allow_preliminary and not self.is_finished() and self.preliminary_file.exists():
+            file = self.preliminary_file
+        elif allow_preliminary:
+            self.require_finished()
         try:
-            return RunResult(output_directory=self.path, **self.read_json(self.result_file))
+            return RunResult(output_directory=self.path, **self.read_json(file))
         except ValueError:
-            raise InputError(f"{self.result_file} is corrupt: a field is invalid.") from None
+            raise InputError(f"{file} is corrupt: a field is invalid.") from None
 
-    def write_result(self, result: RunResult) -> None:
+    def write_result(self, result: RunResult, is_preliminary: bool = False) -> None:
         contents = {
             "format": JSON_FORMAT,
             "warnings": [],
             **result.model_dump(exclude_defaults=True),
         }
-        write_text_atomic(self.result_file, json.dumps(contents, indent=2) + "\n")
+        file = self.preliminary_file if is_preliminary else self.result_file
+        write_text_atomic(file, json.dumps(contents, indent=2) + "\n")
+        if not is_preliminary:
+            self.preliminary_file.unlink(missing_ok=True)
 
     @contextmanager
     def acquire_lock(self, config: RunConfig, fingerprints: dict[str, str]) -> Iterator[None]:

@@ -7,7 +7,10 @@ from typing import NamedTuple
 from datamodules.errors import InputError
 
 DINO_SMALL, DINO_BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
-CONVNEXT, SIGLIP = "convnext_tiny.fb_in22k", "vit_base_patch16_siglip_224.v2_webli"
+CONVNEXT = "convnext_tiny.fb_in22k"
+SIGLIP = "vit_base_patch16_siglip_224.v2_webli"
+# Their pretraining differs, and so do their errors.
+DEFAULT_BACKBONES = f"{DINO_BASE}@112,{SIGLIP}@160"
 # Backbones that are the image tower of an OpenCLIP repository, which also has the text tower.
 VISION_LANGUAGE_REPOSITORIES = {SIGLIP: "timm/ViT-B-16-SigLIP2"}
 PINNED_REVISIONS = {  # By hub repository. Any other model is pinned when a run first uses it.
@@ -20,26 +23,19 @@ PINNED_REVISIONS = {  # By hub repository. Any other model is pinned when a run 
 }
 # Other backbones may have activation outliers, so they use int8 only on request.
 INT8_VALIDATED_BACKBONES = {DINO_SMALL, DINO_BASE, CONVNEXT, SIGLIP}
-MAX_SMALL_IMAGE_SIZE = 96
 INPUT_SIZE_RANGE = range(16, 2049)
 
 
 class BackboneSpec(NamedTuple):
     name: str
     size: int
-
-
-def get_default_backbones(image_size: int, needs_text: bool = False) -> str:
-    """Return two networks with different pretraining, so that their errors differ."""
-    if image_size > MAX_SMALL_IMAGE_SIZE:
-        return f"{DINO_BASE}@112,{SIGLIP}@160"
-    return f"{DINO_SMALL}@112," + (f"{SIGLIP}@160" if needs_text else f"{CONVNEXT}@96")
+    stage_count: int | None = None  # The network is cut after this many stages.
 
 
 def parse_backbones(text: str, image_size: int) -> list[BackboneSpec]:
     specs = []
     for item in text.split(","):
-        match = re.fullmatch(r"\s*([^@\s]+)(?:@([0-9]{1,4}))?\s*", item)
+        match = re.fullmatch(r"\s*([^@\s]+)(?:@([0-9]{1,4})(?:/([1-4]))?)?\s*", item)
         if not match or (match[2] and int(match[2]) not in INPUT_SIZE_RANGE):
             raise InputError(
                 f"--backbone cannot be {text!r}. Use NAME or NAME@SIDE, separated by commas, with "
@@ -48,5 +44,6 @@ def parse_backbones(text: str, image_size: int) -> list[BackboneSpec]:
         # Round up: a transformer would drop the pixels beyond its last complete patch.
         patch_match = re.search(r"patch([1-9][0-9]*)", match[1])
         patch = int(patch_match[1]) if patch_match else 1
-        specs.append(BackboneSpec(match[1], ceil(int(match[2] or image_size) / patch) * patch))
+        size = ceil(int(match[2] or image_size) / patch) * patch
+        specs.append(BackboneSpec(match[1], size, int(match[3]) if match[3] else None))
     return specs

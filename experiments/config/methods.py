@@ -15,21 +15,22 @@ class MethodSpec(NamedTuple):
     freezes_backbone: bool = False
     uses_pool: bool = True  # Without labels.
     has_teacher: bool = False
+    pipeline: str | None = None  # A function of a `StageRunner`. Default: all stages in order.
 
     @property
     def has_rounds(self) -> bool:
         return "review" in self.config_groups
 
 
-PROBE_STAGE = "experiments.methods.linear_probe:LinearProbeStage"
 MUVO_STAGES = ["experiments.methods.fine_tuning:MuvoStage"]
 METHODS = {
     "auto": MethodSpec(
-        [PROBE_STAGE, "experiments.methods.domain_gap:DomainGapStage", PROBE_STAGE],
+        ["experiments.methods.linear_probe:LinearProbeStage"],
         {"review", "panel", "training"},
         presets.AUTO_DEFAULTS,
         presets.AUTO_PRESETS,
         freezes_backbone=True,
+        pipeline="experiments.methods.default:run_default_method",
     ),
     "peerreview": MethodSpec(
         ["experiments.methods.fine_tuning:PeerReviewStage"],

@@ -19,9 +19,15 @@ DOMAIN_GAP_MUVO: dict[str, Any] = {
     "second_view": "none",
     "consistency_weight": 0,
     "affinity_weight": 0,
+    "clustering_weight": 0,
+    "threshold": 0.7,
+    "debiasing": 0.5,
+    "warm_up": 0.25,
+    "optimizer": "adamw",
+    "learning_rate": 4e-3,
+    "backbone_rate": 0.2,
+    "batch_norm": "weak-statistics",
 }
-DOMAIN_GAP_MUVO |= {"clustering_weight": 0, "threshold": 0.7, "debiasing": 0.5, "warm_up": 0.25}
-DOMAIN_GAP_MUVO |= {"optimizer": "adamw", "learning_rate": 4e-3, "batch_norm": "weak-statistics"}
 
 FINE_TUNING_DEFAULTS: ConfigOverrides = {"backbone": "resnet18.tv_in1k"}
 PEER_REVIEW_PAPER = {"steps": 30, "rounds": 30, "pretrained": False}

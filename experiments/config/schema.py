@@ -50,10 +50,11 @@ class RunConfig:
     weight_pins: str | None = define(
         None, "hub weights as NAME:REVISION:SHA256", pattern=PINS_PATTERN
     )
+    recipe: str | None = define(None, "digest of auto's constants, which the run records")
     disabled_augmentations: str | None = define(None, "comma-separated, or none; default: detected")
     fine_tune: Literal["auto", "true", "false"] = define("false", "auto's fine-tuning stage")
-    fine_tune_backbone: str = define("resnet18.tv_in1k@96", "the network of that stage")
-    fine_tune_steps: int = define(320, "the batches of that stage", ge=1, le=10**7)
+    fine_tune_backbone: str = define("resnet18.tv_in1k@64/3", "its network; /3 keeps three stages")
+    fine_tune_steps: int = define(640, "the batches of that stage", ge=1, le=10**7)
     image_size: int | None = define(None, "default: the source's, in 32 to 224", ge=16, le=2048)
     fit: Literal["pad", "squash"] = define("pad", "how images are resized to a square")
     steps: int = define(100, "batches per round, or in total without rounds", ge=1, le=10**7)
@@ -110,6 +111,14 @@ class RunConfig:
 RESUME_IGNORED_KEYS = {
     *("source", "target", "labels", "test", "classes", "data", "lists", "weights", "reviewed"),
     *("name", "group", "devices", "nodes", "wandb", "wandb_images", "report", "compile"),
-    *("accelerator", "weight_pins", "cuda_graph", "teacher", "previous", "allow_new_classes"),
+    *(
+        "accelerator",
+        "weight_pins",
+        "cuda_graph",
+        "teacher",
+        "previous",
+        "allow_new_classes",
+        "recipe",
+    ),
 }
 MOVABLE_INPUTS = ("source", "target", "labels", "test", "classes")

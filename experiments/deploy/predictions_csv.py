@@ -1,21 +1,17 @@
 """`reshift predict`."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from datamodules.errors import InputError
 from datamodules.io.csv_files import format_csv, open_csv, read_csv
 from datamodules.io.storage import (
-    create_private_cache,
     find_unused_path,
-    get_cache_directory,
-    hash_file,
     open_atomic,
 )
 from experiments.artifacts.labels import OOD_FLAG
+from experiments.artifacts.output_records import is_unedited_output, record_output
 from experiments.console import ProgressDisplay, create_console
 from experiments.deploy.predict import Predictor, list_input_files
 
@@ -46,8 +42,7 @@ def write_predictions(predictor: Predictor, paths: Sequence[Path], file: Path) -
     output_path = find_unused_path(file, "new") if old_labels else file
     with open_atomic(output_path) as stream:
         stream.write(contents)
-    with suppress(OSError):  # Prediction must also work with a read-only home directory.
-        (create_private_cache("outputs") / hashlib.sha256(contents).hexdigest()).touch()
+    record_output(output_path)
     if old_labels:
         raise InputError(
             f"--out ({file}) has {len(old_labels):,} labels that may have been typed, so it was "
@@ -60,10 +55,7 @@ def write_predictions(predictor: Predictor, paths: Sequence[Path], file: Path) -
 
 
 def read_possibly_typed_labels(file: Path) -> set[tuple[str | None, str | None]]:
-    """The cache records the digests of earlier outputs, which identifies the unedited ones."""
-    if not file.exists() or not file.stat().st_size:
-        return set()
-    if any(get_cache_directory().glob(f"outputs/**/{hash_file(file)}")):
+    if not file.exists() or not file.stat().st_size or is_unedited_output(file):
         return set()
     with open_csv(file) as stream:
         if stream.readline(100).strip() != ",".join(HEADER):

@@ -42,8 +42,6 @@ class RoundEvaluator(Evaluator):
             pool_size = len(self.data.label_store.pool_indices)
             plot_run_rounds(self.rounds, pool_size, self.data.classes, self.run.figures)
         first, test = self.baseline.rounds[0].test, self.rounds[-1].test
-        if result.kept_source_only:
-            test = self.evaluate_splits().get("test")
         if first and test:
             scores = {"accuracy": test.accuracy, "balanced_accuracy": test.balanced_accuracy}
             test = SplitScores.model_validate(scores | {"source_only_accuracy": first.accuracy})

@@ -6,8 +6,12 @@ import numpy as np
 
 from datamodules.io.listing import UNKNOWN
 from experiments.artifacts.result import RunWarning
+from peerreview.transduction.trust import AccuracyEstimate
 
-COLLAPSE_FRACTION, MIN_COLLAPSE_COUNT, MIN_SUFFICIENT_ACCURACY, MAX_LISTED_COUNT = 0.9, 20, 0.85, 10
+COLLAPSE_FRACTION = 0.9
+MIN_COLLAPSE_COUNT = 20
+MIN_SUFFICIENT_ACCURACY = 0.85
+MAX_LISTED_COUNT = 10
 MANY_FLAGGED_FRACTION = 0.1
 
 
@@ -21,13 +25,12 @@ def list_class_warnings(added_classes: Sequence[str], is_flagged: np.ndarray) ->
     messages = {}
     if names := [name for name in added_classes if name != UNKNOWN]:
         messages["new_classes"] = (
-            f"--labels adds classes that the source lacks: {', '.join(names[:MAX_LISTED_COUNT])}. "
-            "Check their spelling."
+            f"Your labels add classes that the source lacks: {', '.join(names[:MAX_LISTED_COUNT])}."
         )
     if is_flagged.mean() >= MANY_FLAGGED_FRACTION:
         messages["unknown_images"] = (
             f"{is_flagged.mean():.0%} of the pool seems to belong to no class, and is flagged. "
-            "Look at these images in the report, and label some with `reshift label`."
+            "Look at these images in the report, and label some of them."
         )
     return [RunWarning(code=code, message=message) for code, message in messages.items()]
 
@@ -35,8 +38,8 @@ def list_class_warnings(added_classes: Sequence[str], is_flagged: np.ndarray) ->
 def list_warnings(
     labels: np.ndarray,
     classes: Sequence[str],
-    estimate: float,
-    relevance: float,
+    estimate: AccuracyEstimate,
+    is_unlike_source: bool,
     suspect_names: Sequence[str],
 ) -> list[RunWarning]:
     messages = {}
@@ -44,21 +47,21 @@ def list_warnings(
         label = int(np.bincount(labels).argmax())
         messages["collapse"] = (
             f"{(labels == label).mean():.0%} of the pool is labelled '{classes[label]}'. Unless "
-            "you expect that, label the first rows of to_label.csv, and pass it as --labels."
+            "you expect that, label a few images and adapt again."
         )
-    if relevance < 1:
+    if is_unlike_source:
         messages["unlike_source"] = (
-            "The pool shows almost none of the differences between the source's classes. Check "
-            "that --target has images of these classes, and look at them in the report."
+            "Without target labels, the accuracy on this pool may be no better than chance. Check "
+            "that --target has images of the source's classes, and look at them in the report."
         )
-    if estimate < MIN_SUFFICIENT_ACCURACY:
+    if estimate.value < MIN_SUFFICIENT_ACCURACY:
         messages["needs_labels"] = (
-            "This shift needs more target labels. Label 30 images with `reshift label`, or in "
-            "to_label.csv, and adapt again."
+            f"The estimate, {estimate.value:.0%}, is below {MIN_SUFFICIENT_ACCURACY:.0%}. Label 30 "
+            "more images, in the labelling page or in to_label.csv, and adapt again."
         )
     if suspect_names:
         messages["suspect_labels"] = (
-            f"Check the labels of these images in --labels, which the model contradicts: "
+            f"Check your labels of these images, which the model contradicts: "
             f"{', '.join(suspect_names[:MAX_LISTED_COUNT])}."
         )
     return [RunWarning(code=code, message=message) for code, message in messages.items()]

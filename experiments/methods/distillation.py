@@ -17,8 +17,8 @@ from experiments.models.encoders import create_trainable_encoder
 from experiments.training.stage import Calibration, Stage, StageResult
 from muvo.head import CosineHead
 from muvo.module import MuvoModule
-from peerreview.ensemble.aggregation import PROBABILITY_FLOOR
-from peerreview.ensemble.calibration import AccuracyEstimate, fit_temperature
+from peerreview.transduction.network import PROBABILITY_FLOOR
+from peerreview.transduction.trust import AccuracyEstimate, fit_temperature
 
 MAX_PROBE_IMAGE_COUNT, PROBE_PENALTY, EXTRA_OUTLIER_FRACTION = 4000, 0.15, 0.005
 

@@ -1,84 +1,77 @@
-"""The default's last look at its model: calibration, warnings, and what to label next."""
-
-from functools import partial
+"""Calibrate the default's delivered model, and choose the images to label next."""
 
 import numpy as np
 from scipy.special import softmax
 
+from datamodules.splits import DatasetSplits
 from experiments.methods import diagnostics
-from experiments.methods.evidence import EvidenceCollector
-from experiments.training.stage import Calibration, FinalReview, StageResult
-from peerreview.ensemble import calibration, few_shot
-from peerreview.ensemble.calibration import AccuracyEstimate
-from peerreview.ensemble.policy import ReviewerEnsemble
+from experiments.training.stage import Calibration, FinalReview
+from peerreview.recipe import Recipe
+from peerreview.transduction import trust
+from peerreview.transduction.few_shot import select_annotation_candidates
+from peerreview.transduction.pipeline import Adaptation, Assessment
 
-ANNOTATION_CANDIDATE_COUNT, ACCEPTANCE_RANGE = 100, (0.8, 0.95)
+ANNOTATION_CANDIDATE_COUNT = 100
 
 
 def review_final_model(
-    ensemble: ReviewerEnsemble,
-    collector: EvidenceCollector,
-    previous: StageResult | None,
+    adaptation: Adaptation,
+    assessment: Assessment,
+    logits: np.ndarray,
+    source_only_logits: np.ndarray,
+    splits: DatasetSplits,
     sets_threshold: bool,
+    recipe: Recipe,
 ) -> tuple[FinalReview, Calibration]:
-    store, head = collector.store, collector.head
-    given, count = store.labels[store.given_indices], len(store.given_indices)
-    adapted = (
-        softmax(collector.predict_source_classes(), axis=1)
-        if ensemble.adapted is None
-        else ensemble.adapted
-    )
-    ensemble.consensus.refine(adapted, progress=1)  # For its weights, also after a resume.
-    relevance, (scores, is_unknown) = collector.measure_relevance(), ensemble.apply_labels(adapted)
-    estimate = _limit_estimate(ensemble.estimate_accuracy(adapted), collector, relevance)
-    is_unknown[:count], suspect_names = False, []
-    is_unknown &= not is_unknown[count:].all()
-    if count:
-        prior = ensemble.extend_classes(adapted)[:, : scores.shape[1]]
-        estimate = calibration.update_estimate(
-            estimate.value, prior[~is_unknown], scores[~is_unknown], given
-        )
-        names = collector.data.splits.images["given"].names
-        suspects = few_shot.find_suspect_labels(scores, prior, given)
-        suspect_names = [names[index] for index in suspects if given[index] < collector.class_count]
+    """The logits and the results have a row for each pool image that the user did not label."""
+    evidence, estimate = adaptation.evidence, assessment.estimate
+    given_names = splits.images["given"].names
+    rows = evidence.rows[len(given_names) :]
+    scores, is_unknown = assessment.scores[rows], assessment.is_unknown[rows]
+    is_distinct = np.zeros(len(rows), dtype=bool)
+    is_distinct[np.unique(rows, return_index=True)[1]] = True
+    is_counted = is_distinct & ~is_unknown
 
-    logits, is_known = collector.map_target(collector.module)[count:], ~is_unknown[count:]
-    temperature = calibration.fit_temperature(logits[is_known], estimate.value)
-    labels, rows = logits.argmax(axis=1), np.arange(len(logits))
-    predict = partial(
-        head.compute_logits, mean=head.source_only_mean, weight=head.source_only_weight
+    indices, labels = np.arange(len(rows)), logits.argmax(axis=1)
+    if not sets_threshold:  # A baseline's labels are not those that the estimate is for.
+        probabilities = trust.calibrate_logits(np.log(scores.clip(1e-6)), estimate.value)
+        ratio = probabilities[indices, labels][is_counted].mean() / estimate.value
+        estimate = trust.AccuracyEstimate(*(float(min(ratio, 1) * value) for value in estimate))
+    temperature = trust.fit_temperature(logits[is_counted], estimate.value)
+    probabilities = softmax(logits / temperature, axis=1)
+    source_only_probabilities = probabilities[indices, source_only_logits.argmax(axis=1)]
+    candidates = select_annotation_candidates(
+        adaptation.vectors, len(given_names), ANNOTATION_CANDIDATE_COUNT
     )
-    source_only_labels = collector.map_target(predict)[count:].argmax(axis=1)
-    source_only_accuracy = float(
-        softmax(logits / temperature, axis=1)[rows, source_only_labels][is_known].mean()
-    )
-    if previous and previous.review:
-        source_only_accuracy = previous.review.estimated_source_only_accuracy
-    threshold = float(np.clip((1 + estimate.value) / 2, *ACCEPTANCE_RANGE))
-    vectors, confidence = ensemble.target_vectors, scores.max(axis=1).clip(0, 1)
     review = FinalReview(
-        estimated_source_only_accuracy=source_only_accuracy,
-        reviewer_weights=ensemble.consensus.weights,
-        acceptance_threshold=threshold if sets_threshold else None,
-        disagreement=scores[count:].max(axis=1) - scores[count:][rows, labels],
-        annotation_candidates=few_shot.select_annotation_candidates(
-            vectors, confidence, count, ANNOTATION_CANDIDATE_COUNT
-        ),
-        independent_labels=list(ensemble.independent_labels.values()),
-        vectors=vectors[count:],
+        estimated_source_only_accuracy=float(source_only_probabilities[is_counted].mean()),
+        reviewer_weights=_list_term_weights(adaptation, recipe),
+        acceptance_threshold=trust.get_acceptance_threshold(estimate, recipe)
+        if sets_threshold
+        else None,
+        disagreement=scores.max(axis=1) - scores[indices, labels],
+        annotation_candidates=evidence.distinct_indices[candidates] - len(given_names),
+        suspect_indices=assessment.suspect_rows,
     )
     warnings = diagnostics.list_warnings(
-        labels[is_known], collector.data.classes, estimate.value, relevance, suspect_names
+        labels[is_counted],
+        splits.classes,
+        estimate,
+        is_unlike_source=adaptation.estimate.low < 1 / evidence.class_count,
+        suspect_names=[given_names[row] for row in assessment.suspect_rows],
     )
-    return review, Calibration(temperature, estimate, warnings, ~is_known)
+    return review, Calibration(temperature, estimate, warnings, is_unknown, is_distinct)
 
 
-def _limit_estimate(
-    estimate: AccuracyEstimate, collector: EvidenceCollector, relevance: float
-) -> AccuracyEstimate:
-    if collector.fine_tuned:  # The other backbones are then known to be weak.
-        estimate = estimate._replace(value=(estimate.low + estimate.high) / 2)
-    if relevance < 1 or not len(collector.store.source_indices):
-        ceiling = collector.get_accuracy_ceiling(relevance)
-        estimate = AccuracyEstimate(*(min(value, ceiling) for value in estimate))
-    return estimate
+def _list_term_weights(adaptation: Adaptation, recipe: Recipe) -> dict[str, float]:
+    frozen_weight = 1 - adaptation.network_weight
+    name_scale = float(adaptation.model.name_scales.mean())
+    has_names = bool(adaptation.evidence.target_cosines.any())
+    return {
+        "source": frozen_weight * recipe.source_weight,
+        "class-names": frozen_weight * recipe.name_weight * name_scale if has_names else 0.0,
+        "network": adaptation.network_weight,
+        "prototypes": recipe.prototype_weight,
+        "graph": recipe.graph_weight,
+        "domain-shift": adaptation.shift_fraction,
+    }

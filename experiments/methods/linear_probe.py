@@ -1,143 +1,175 @@
-"""The default's main stage: reviewed self-training of a linear probe on frozen features."""
+"""The default's main stage: a linear probe on frozen features learns the reviewed labels."""
 
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from pytorch_lightning import Callback
 from pytorch_lightning.callbacks import LambdaCallback
 from torch import Tensor
 
-from datamodules.base import AdaptationDataModule, DataOptions
+from datamodules.base import DataOptions
+from datamodules.features import FeatureDataModule
 from datamodules.io.listing import UNKNOWN
 from datamodules.sampling.epoch_schedule import EpochSchedule
 from experiments.config.schema import RunConfig
-from experiments.methods import diagnostics
-from experiments.methods.evidence import EvidenceCollector
+from experiments.methods.feature_set import create_feature_set
 from experiments.methods.features import FeatureExtractor
 from experiments.methods.final_review import review_final_model
 from experiments.reporting.embedding_plots import IMAGES_PER_DOMAIN, embed_2d, plot_round_embeddings
-from experiments.training.stage import Calibration, Stage, StageResult
+from experiments.training.stage import Stage, StageResult
 from peerreview.callback import SelfTrainingCallback
-from peerreview.ensemble.policy import ReviewerEnsemble
 from peerreview.linear_probe import LinearProbeModule
+from peerreview.recipe import Recipe
+from peerreview.review import ReviewResult
+from peerreview.transduction import pipeline
+from peerreview.transduction.evidence import build_evidence, whiten_components
+from peerreview.transduction.policy import TransductivePolicy
 
 MAX_STEPS_PER_EPOCH = 200
 
 
-class RoundPredictionRecorder(Callback):
-    """Stores each round's labels for a sample of the pool, and the ensemble's latest output."""
+def create_recipe(config: RunConfig) -> Recipe:
+    return Recipe().remove_component(config.panel.without)
 
-    def __init__(self, ensemble: ReviewerEnsemble) -> None:
+
+class RoundPredictionRecorder(Callback):
+    """Stores each round's labels for a sample of the pool, for the plot."""
+
+    def __init__(self) -> None:
         self.labels: list[Tensor] = []
-        self.ensemble = ensemble
 
     def state_dict(self) -> dict[str, Any]:
-        adapted = self.ensemble.adapted
-        return {"labels": self.labels} | (
-            {} if adapted is None else {"adapted": torch.tensor(adapted)}
-        )
+        return {"labels": self.labels}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.labels = state_dict["labels"]
-        self.ensemble.adapted = state_dict["adapted"].numpy() if "adapted" in state_dict else None
 
 
 class LinearProbeStage(Stage):
     """After fine-tuning it runs again, with the fine-tuned network as a further backbone."""
+
+    data: FeatureDataModule
 
     @staticmethod
     def get_data_options(config: RunConfig) -> DataOptions:
         schedule = EpochSchedule(config.steps, min(config.steps, MAX_STEPS_PER_EPOCH))
         return {"schedule": schedule, "crop_ratio": 1}
 
-    @staticmethod
-    def is_required(
-        config: RunConfig, data: AdaptationDataModule, previous: StageResult | None
-    ) -> bool:
-        return previous is None or previous.fine_tuned is not None
-
     def create_components(self) -> None:
-        config, store = self.config, self.data.label_store
-        store.clear_pseudo_labels()
+        config, self.store = self.config, self.data.label_store
+        self.store.clear_pseudo_labels()
+        self.target_indices, self.recipe = self.store.get_target_indices(), create_recipe(config)
         self.fine_tuned = self.previous.fine_tuned if self.previous else None
         self.extractor = FeatureExtractor(
             config, self.fine_tuned.state if self.fine_tuned else None
         )
-        self.data = data = self.extractor.create_datamodule(self.data)
-        has_ensemble = config.review.reviewer == "panel"
-        self.final_round = config.rounds if has_ensemble and config.rounds else None
-        shape = self.extractor.feature_dims, len(data.classes)
+        self.data = self.extractor.create_datamodule(self.data)
+        is_default = config.review.reviewer == "panel"
         self.module = LinearProbeModule(
-            *shape, asdict(config.training), config.steps, self.final_round
+            self.extractor.feature_dims,
+            num_classes=len(self.data.classes),
+            config=asdict(config.training),
+            steps_per_round=config.steps,
+            final_round=config.rounds if is_default and config.rounds else None,
         )
-        self.collector = collector = EvidenceCollector(
-            config, data, self.module, self.extractor.specs, self.fine_tuned
+        self.self_training = SelfTrainingCallback(
+            config.review,
+            epochs_per_round=self.data.schedule.epochs_per_round,
+            max_rounds=config.rounds,
+            seed=config.seed,
+            policy=self._review if is_default else None,
+            revise_labels=is_default,
         )
-        self.given_labels = store.labels[store.given_indices]
-        labels = store.labels[store.source_indices], self.given_labels
-        callables = collector.collect, collector.predict_source_classes
-        is_added = data.classes[-1] == UNKNOWN and len(data.classes) > collector.class_count
-        unknown_label = len(data.classes) - 1 if is_added else None
-        self.ensemble = ReviewerEnsemble(
-            *labels, *callables, config.panel, config.rounds, unknown_label
-        )
-        schedule = data.schedule.epochs_per_round, config.rounds, config.seed
-        policy = self.ensemble if has_ensemble else None
-        self.self_training = SelfTrainingCallback(config.review, *schedule, policy, has_ensemble)
         self.self_training.listeners.append(self._record_predictions)
-        self.recorder, self.round_count = RoundPredictionRecorder(self.ensemble), config.rounds + 1
-        self.callbacks = [
-            self.recorder,
-            LambdaCallback(setup=collector.label_classes_without_images),
-        ]
+        self.recorder, self.round_count = RoundPredictionRecorder(), config.rounds + 1
+        self.callbacks = [self.recorder, LambdaCallback(setup=self._run_method)]
+
+    def _run_method(self, *_: Any, **__: Any) -> None:
+        """It runs once the features are extracted. Being deterministic, it needs no checkpoint."""
+        labels, recipe = self.store.labels[self.store.given_indices], self.recipe
+        if self.previous and self.previous.adaptation and self.fine_tuned:
+            frozen, outputs = self.previous.adaptation, self.fine_tuned.outputs
+            adaptation = pipeline.add_network(frozen, outputs, labels, recipe)
+        else:
+            evidence = build_evidence(create_feature_set(self.config, self.data), recipe)
+            adaptation = pipeline.adapt_without_labels(evidence, recipe)
+        classes = self.data.classes
+        adds_unknown = UNKNOWN in classes[adaptation.evidence.class_count :]
+        assessment = pipeline.apply_labels(
+            adaptation, labels, len(classes), len(classes) - 1 if adds_unknown else None, recipe
+        )
+        # Every rank takes rank zero's result, in case their processors round differently.
+        self.adaptation, self.assessment = self.module.trainer.strategy.broadcast(
+            (adaptation, assessment)
+        )
+        distinct_indices = self.target_indices[self.adaptation.evidence.distinct_indices]
+        self.module.set_domain_means(
+            self.data.inputs,
+            self.store.labels[self.store.source_indices],
+            distinct_indices,
+            self.adaptation.shift_fraction,
+        )
+        self._label_classes_without_images(distinct_indices)
+
+    def _label_classes_without_images(self, indices: np.ndarray) -> None:
+        """Give round 0 examples of every class: pool images that its name describes best."""
+        labels = self.adaptation.posterior.initial_logits.argmax(axis=1)
+        is_selected = ~self.adaptation.model.has_images[labels]
+        is_selected[: len(self.store.given_indices)] = False
+        self.store.add_pseudo_labels(indices[is_selected], labels[is_selected])
+
+    def _review(self, *arguments: Any) -> ReviewResult:
+        policy = TransductivePolicy(
+            self.adaptation,
+            self.assessment,
+            self.recipe,
+            round_count=self.config.rounds,
+            first_fraction=self.config.panel.first_share,
+        )
+        return policy(*arguments)
 
     def finalise(self, figure_directory: Path | None) -> StageResult:
-        trainer, collector = self.module.trainer, self.collector
-        can_review = trainer.is_global_zero and len(collector.indices) > len(self.given_labels)
-        selection = "the last round's model" + ", with a fine-tuned backbone" * bool(
-            self.fine_tuned
-        )
+        selection = "the last round's model"
+        if self.fine_tuned:
+            weight = self.adaptation.network_weight
+            selection += f", with a fine-tuned backbone of weight {weight:.2f}"
+        encoder = self.extractor.create_encoder_to_save()
         result = StageResult(
-            selection, self.extractor.create_encoder_to_save(), fine_tuned=self.fine_tuned
+            selection, encoder, fine_tuned=self.fine_tuned, adaptation=self.adaptation
         )
-        if trainer.strategy.broadcast(can_review and self._has_collapsed_in_training()):
-            self.module.head.restore_source_only_state()
-            self.ensemble.adapted = None
-            selection = "the source-only model, since adaptation collapsed to one class"
-            result = result._replace(selection=selection, kept_source_only=True)
-        if can_review and figure_directory:
+        if not len(indices := self.target_indices[len(self.store.given_indices) :]):
+            return result
+        if figure_directory and self.module.trainer.is_global_zero:
             self._plot_embedding(figure_directory / "map.png")
-        outcome: Any = None, Calibration()
-        if can_review:
-            outcome = review_final_model(
-                self.ensemble, collector, self.previous, bool(self.final_round)
-            )
-        review, fitted = trainer.strategy.broadcast(outcome)
-        return result._replace(review=review, calibration=fitted)
-
-    def _has_collapsed_in_training(self) -> bool:
-        if len(self.given_labels) or self.module.label_shift.imbalance > 0.5:
-            return False
-        labels = self.collector.map_target(self.module).argmax(axis=1)
-        initial = self.ensemble.consensus.initial.argmax(axis=1)
-        return diagnostics.is_collapsed(labels) and (labels == initial).mean() < 0.7
+        review, calibration = review_final_model(
+            self.adaptation,
+            self.assessment,
+            logits=self.data.predict(self.module, indices).numpy(),
+            source_only_logits=self.data.predict(
+                self.module.head.predict_source_only, indices
+            ).numpy(),
+            splits=self.data.splits,
+            sets_threshold=self.module.final_round is not None,
+            recipe=self.recipe,
+        )
+        if self.previous and self.previous.review:
+            accuracy = self.previous.review.estimated_source_only_accuracy
+            review = review._replace(estimated_source_only_accuracy=accuracy)
+        return result._replace(review=review, calibration=calibration)
 
     def _record_predictions(self, *_: Any) -> None:
-        count = len(self.given_labels)
         # Images are sorted by digest, so a prefix is a random sample.
-        logits = self.collector.map_target(self.module, count + IMAGES_PER_DOMAIN)
-        self.recorder.labels.append(torch.from_numpy(logits[count:].argmax(axis=1)))
+        indices = self.target_indices[len(self.store.given_indices) :][:IMAGES_PER_DOMAIN]
+        if len(indices):
+            self.recorder.labels.append(self.data.predict(self.module, indices).argmax(dim=1))
 
     def _plot_embedding(self, file: Path) -> None:
-        store, backbones = self.data.label_store, self.ensemble.evidence.backbones.values()
-        source = store.source_indices[:IMAGES_PER_DOMAIN]
-        start = len(store.source_indices) + len(self.given_labels)
-        rows = np.concatenate([source, start + np.arange(len(self.recorder.labels[0]))])
-        points = embed_2d(
-            np.concatenate([b.vectors[rows] for b in backbones], axis=1), self.config.seed
-        )
+        evidence = self.adaptation.evidence
+        rows = evidence.rows[len(self.store.given_indices) :][:IMAGES_PER_DOMAIN]
+        source = self.store.source_indices[:IMAGES_PER_DOMAIN]
+        vectors = np.concatenate([evidence.source[source], evidence.target[rows]])
+        points = embed_2d(whiten_components(vectors, evidence.columns), self.config.seed)
         labels = [labels.numpy() for labels in self.recorder.labels]
-        plot_round_embeddings(points, store.labels[source], labels, self.data.classes, file)
+        plot_round_embeddings(points, self.store.labels[source], labels, self.data.classes, file)

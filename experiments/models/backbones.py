@@ -5,6 +5,7 @@ from typing import Any
 
 import timm
 import torch
+from timm.models import ResNet
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -12,6 +13,8 @@ from datamodules.errors import InputError
 from experiments.config.backbones import BackboneSpec
 from experiments.config.schema import RunConfig
 from experiments.models.hub import fetch_weights, get_pretrained_config, parse_pins
+
+RESNET_STAGE_COUNT = 4
 
 
 class SkipWeightInit(TorchFunctionMode):
@@ -33,6 +36,18 @@ def find_initial_weights(spec: BackboneSpec, config: RunConfig) -> Path | None:
 
 def create_backbone(spec: BackboneSpec, weights: Path | None = None) -> nn.Module:
     """Without `weights` the initialisation is random. With them, every tensor must match."""
+    backbone = _create_full_backbone(spec, weights)
+    if spec.stage_count:
+        if not isinstance(backbone, ResNet):
+            raise InputError(f"/{spec.stage_count} cuts only a ResNet, which {spec.name} is not.")
+        for index in range(spec.stage_count + 1, RESNET_STAGE_COUNT + 1):
+            backbone.set_submodule(f"layer{index}", nn.Sequential())
+        feature_dim = backbone.feature_info[spec.stage_count]["num_chs"]
+        backbone.num_features = backbone.head_hidden_size = feature_dim
+    return backbone
+
+
+def _create_full_backbone(spec: BackboneSpec, weights: Path | None) -> nn.Module:
     config = get_pretrained_config(spec.name)
     options: dict[str, Any] = {"img_size": spec.size} if config.fixed_input_size else {}
     if weights is None:

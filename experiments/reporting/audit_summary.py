@@ -117,9 +117,10 @@ def _list_warnings(result: AuditResult) -> list[str]:
         warnings.append(f"Skipped images count as errors until answered: {result.skipped_count:,}.")
     if result.earlier_audit_count:
         count = result.earlier_audit_count + 1
+        risk = min(count * (1 - result.confidence_level), 1)
         warnings.append(
-            f"This is audit {count} of this pool. If you repeat audits until one passes, the chance "
-            f"of a false certificate is up to {min(count * (1 - result.confidence_level), 1):.0%}."
+            f"This is audit {count} of this pool. If you repeat audits until one passes, the "
+            f"chance of a false certificate is up to {risk:.0%}."
         )
     return warnings
 

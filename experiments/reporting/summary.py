@@ -7,10 +7,12 @@ from rich.box import SIMPLE_HEAD
 from rich.table import Table
 from rich.text import Text
 
+from datamodules.io.csv_files import read_csv
 from datamodules.io.listing import UNKNOWN
 from datamodules.splits import DatasetSplits
-from experiments.artifacts.result import RoundResult
+from experiments.artifacts.result import RoundResult, RunResult
 from experiments.artifacts.run_directory import RunDirectory
+from experiments.reporting.audit_summary import format_interval
 
 SPLIT_NAMES = {"given": "labelled target", "pool": "target"}
 
@@ -45,17 +47,30 @@ def format_round_summary(result: RoundResult) -> str:
     return f"Round {result.round}: {'; '.join(parts) or 'trained'}"
 
 
+def format_estimate_range(result: RunResult) -> str:
+    """A run from an earlier release may have only the estimate."""
+    estimate = result.estimated_accuracy or 0
+    return format_interval(result.estimated_accuracy_range or (estimate, estimate))
+
+
 def format_result_summary(run: RunDirectory) -> str:
     result = run.read_result()
     lines, test = [f"\nFinished in {timedelta(seconds=round(result.seconds))}."], result.test
     if any(record.review for record in result.rounds):
         lines[0] += f" Stopped in round {result.rounds[-1].round}: {result.stopped_because}."
-    if result.kept_source_only:
-        lines.append("Adaptation looked worse than the source-only model, so that one was kept.")
     if result.estimated_accuracy is not None:
-        bounds = " to ".join(f"{bound:.0%}" for bound in result.estimated_accuracy_range or ())
-        detail = f" (range {bounds})" if bounds else ""
-        lines.append(f"Estimated accuracy, unverified: {result.estimated_accuracy:.0%}{detail}.")
+        lines.append(
+            f"Estimated accuracy, unverified: {format_estimate_range(result)}, most likely "
+            f"{result.estimated_accuracy:.0%}."
+        )
+    if result.first_to_label:
+        lines.append(f"Checking these {len(result.first_to_label)} labels would best test that:")
+        labels = (
+            {row["path"]: row["label"] for row in read_csv(run.labels_file)}
+            if run.labels_file.exists()
+            else {}
+        )
+        lines += [f"  {path}: {labels.get(path, '')}" for path in result.first_to_label]
     if result.teacher_agreement is not None:
         lines.append(
             f"Agreement with the teacher, on held-out pool images: {result.teacher_agreement:.1%}."

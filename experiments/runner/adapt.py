@@ -5,32 +5,26 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
-import torch
 from pytorch_lightning import Callback
 from pytorch_lightning.utilities import rank_zero_only
 from rich.console import Console
 
-from datamodules.errors import InputError
 from datamodules.io.storage import hash_file
 from experiments.artifacts.labels import write_skipped
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.config.schema import RunConfig
 from experiments.console import ProgressDisplay
-from experiments.evaluation.evaluator import Evaluator
-from experiments.evaluation.periodic import PeriodicEvaluator
-from experiments.evaluation.rounds import RoundEvaluator
 from experiments.hardware import disable_tf32, format_device_summary, select_accelerator
 from experiments.process_state import preserve_process_state
 from experiments.reporting import summary
 from experiments.runner import inputs
 from experiments.runner.outputs import write_run_outputs
+from experiments.runner.stages import StageFitter
 from experiments.runner.teacher import compute_teacher_outputs
 from experiments.training.checkpoints import BACKUP_NAME
 from experiments.training.history import MetricHistory
-from experiments.training.stage import Stage, StageResult
-from experiments.training.trainer import fit_stage
+from experiments.training.stage import StageResult
 from experiments.training.wandb_logging import WandbRun
 
 
@@ -54,6 +48,7 @@ def run_adaptation(
         data = inputs.load_data(config, progress.track_progress, run)
         true_labels = data.pop_evaluation_labels()
         config = inputs.resolve_runtime_config(config, data, run)
+        config, warnings = inputs.prepare_fine_tuning(config, run)
         weights = hash_file(config.weights) if config.weights else ""
         reviewed = config.reviewed and inputs.import_pseudo_labels(data, config.reviewed)
         fingerprints = data.splits.fingerprints | {"weights": weights, "reviewed": reviewed or ""}
@@ -69,46 +64,32 @@ def run_adaptation(
         console.print(format_device_summary(accelerator, config.precision, config.world_size))
         if data.disabled_augmentations:
             console.print(f"Disabled augmentations: {config.disabled_augmentations}.")
+        for warning in warnings:
+            console.print(f"Warning: {warning.message}")
         stack.enter_context(disable_tf32())
         if is_rank_zero():
             write_skipped(run.skipped_file, data.splits.skipped)
         wandb_run = stack.enter_context(WandbRun(run, config))
         history = MetricHistory(run.metrics_file, wandb_run, start_time)
-        result: StageResult | None = None
-        if config.teacher:
-            result = StageResult("", None, teacher=compute_teacher_outputs(config, data))
-        evaluators: list[Evaluator] = []
-        for index, stage_type in enumerate(map(resolve_name, config.spec.stages)):
-            if not stage_type.is_required(config, data, result):
-                continue
-            torch.manual_seed(config.seed)
-            stage: Stage = stage_type(config, data, result)
-            evaluator = _create_evaluator(stage, true_labels, history, run, console)
-            own = filter(None, (history, stage.self_training, evaluator, *stage.callbacks))
-            path = run.get_checkpoint_path(index)
-            if not path.exists() and (message := stage.prepare_first_fit()):
-                console.print(message)
-            try:
-                trainer = fit_stage(stage, [*own, *callbacks], path, checkpoint_interval, progress)
-            except FloatingPointError as error:
-                group = "training" if stage.self_training else "muvo"
-                option = f"--{group}.learning-rate (currently {stage.module.config.learning_rate})"
-                raise InputError(f"{error} Reduce {option}, and use a new --out.") from None
-            history.step_offset += trainer.global_step
-            result = stage.finalise(run.figures if config.report else None)
-            evaluators += [evaluator] * stage.delivers_model
-        assert result is not None
-        evaluators[-1].baseline = evaluators[0]
-        write_run_outputs(evaluators[-1].stage, result, evaluators[-1])
+        fitter = StageFitter(
+            config, data, true_labels, run, history, progress, callbacks, checkpoint_interval
+        )
+        result = _fit_stages(fitter)
+        evaluator = fitter.evaluators[-1]
+        write_run_outputs(result, evaluator, warnings)
         for backup in run.checkpoints.rglob(BACKUP_NAME) if is_rank_zero() else ():
             if backup.with_name("last.ckpt").exists():
                 backup.unlink()
-        trainer.strategy.barrier()  # So that every rank can read the result.
+        evaluator.stage.module.trainer.strategy.barrier()  # So that every rank can read the result.
 
 
-def _create_evaluator(stage: Stage, *arguments: Any) -> Evaluator:
-    if stage.self_training is None:
-        return PeriodicEvaluator(stage, *arguments)
-    evaluator = RoundEvaluator(stage, *arguments)
-    stage.self_training.listeners.append(evaluator.evaluate_round)
-    return evaluator
+def _fit_stages(fitter: StageFitter) -> StageResult:
+    config, result = fitter.config, None
+    if config.spec.pipeline:
+        return resolve_name(config.spec.pipeline)(fitter)
+    if config.teacher:
+        result = StageResult("", None, teacher=compute_teacher_outputs(config, fitter.data))
+    for index, name in enumerate(config.spec.stages):
+        result = fitter.fit_stage(resolve_name(name), index, result)
+    assert result is not None
+    return result

@@ -1,5 +1,7 @@
 """Fit a run's out-of-distribution detector. Every rank must call these functions."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from sklearn.utils import gen_batches
@@ -13,28 +15,54 @@ from experiments.training.stage import Calibration, Stage
 REFERENCE_COUNT = 1024  # Of labelled images, and as many pool images.
 MIN_REFERENCES_PER_CLASS = 16
 MAX_SAMPLE_SIZE = 3000
+VECTOR_DIM = 64
 
 
-def fit_detector(stage: Stage, calibration: Calibration) -> tuple[OodDetector, Tensor, Tensor]:
-    """Return the detector, and the pool's logits and in-distribution scores."""
+class PoolScores(NamedTuple):
+    logits: Tensor
+    in_distribution: Tensor
+    vectors: Tensor  # Principal components of the features, around the pool's mean.
+    reference_indices: np.ndarray  # Of labelled images, into the label store.
+    reference_vectors: Tensor  # Around their own mean.
+
+
+def fit_detector(stage: Stage, calibration: Calibration) -> tuple[OodDetector, PoolScores]:
     data, store, backbone = stage.data, stage.data.label_store, stage.module.backbone
+    unlabelled = store.pool_indices[store.pool_user_labels < 0]
+    is_counted = np.ones(len(store.pool_indices), dtype=bool)  # A copy sets no threshold.
+    if calibration.is_distinct is not None:
+        is_counted[store.pool_user_labels < 0] = calibration.is_distinct
     count_per_class = max(REFERENCE_COUNT // len(data.classes), MIN_REFERENCES_PER_CLASS)
     indices_by_class = _select_labelled_references(stage, count_per_class)
-    labelled = data.predict(backbone, np.concatenate(indices_by_class))
-    pool = data.predict(backbone, store.pool_indices[: count_per_class * len(data.classes)])
+    labelled = data.predict(backbone, reference_indices := np.concatenate(indices_by_class))
+    pool = data.predict(
+        backbone, store.pool_indices[is_counted][: count_per_class * len(data.classes)]
+    )
     detector = OodDetector(labelled, pool, IMAGE_RANK)
     detector.set_references(labelled, pool)
     if (is_unknown := calibration.is_unknown) is not None and is_unknown.any():
-        unlabelled = store.pool_indices[store.pool_user_labels < 0]
         unknown = data.predict(backbone, unlabelled[is_unknown][:MAX_SAMPLE_SIZE])
         known = data.predict(backbone, unlabelled[~is_unknown][:MAX_SAMPLE_SIZE])
         features = torch.cat([unknown, known, labelled])
         detector.fit_unknown(features, torch.arange(len(features)) < len(unknown))
-    logits, scores, contrast = _score_split(stage, detector, "pool")
-    detector.fit_feature_thresholds(scores, calibration.max_outlier_fraction)
+
+    offsets = torch.cat([labelled - labelled.mean(dim=0), pool - pool.mean(dim=0)])
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        projection = torch.svd_lowrank(offsets, min(VECTOR_DIM, *offsets.shape))[2]
+    logits, scores, contrast, vectors = _score_split(stage, detector, "pool", projection)
+    detector.fit_feature_thresholds(
+        FeatureScores(*(values[is_counted] for values in scores)), calibration.max_outlier_fraction
+    )
     class_contrasts = (_compute_contrasts(data.pixels, i).median().item() for i in indices_by_class)
-    detector.fit_contrast_threshold(contrast, min(class_contrasts))
-    return detector, logits, detector(scores, contrast)
+    detector.fit_contrast_threshold(contrast[is_counted], min(class_contrasts))
+    return detector, PoolScores(
+        logits,
+        in_distribution=detector(scores, contrast),
+        vectors=vectors - pool.mean(dim=0) @ projection,
+        reference_indices=reference_indices,
+        reference_vectors=offsets[: len(labelled)] @ projection,
+    )
 
 
 def _select_labelled_references(stage: Stage, count_per_class: int) -> list[np.ndarray]:
@@ -57,25 +85,29 @@ def _select_labelled_references(stage: Stage, count_per_class: int) -> list[np.n
 
 def apply_detector(stage: Stage, detector: OodDetector, split: str) -> tuple[Tensor, Tensor]:
     """Return the split's logits and in-distribution scores."""
-    logits, scores, contrast = _score_split(stage, detector, split)
+    projection = torch.zeros(detector.source.shape[1], 0)
+    logits, scores, contrast, _ = _score_split(stage, detector, split, projection)
     return logits, detector(scores, contrast)
 
 
 def _score_split(
-    stage: Stage, detector: OodDetector, split: str
-) -> tuple[Tensor, FeatureScores, Tensor]:
-    """Return the logits, the detector's scores and the contrast."""
+    stage: Stage, detector: OodDetector, split: str, projection: Tensor
+) -> tuple[Tensor, FeatureScores, Tensor, Tensor]:
+    """Return the logits, the detector's scores, the contrast and the projected features."""
 
     def compute_columns(inputs: Tensor) -> Tensor:
         features = stage.module.backbone(inputs)
         scores = detector.to(inputs.device).compute_scores(features)
-        return torch.column_stack([*scores, stage.module.head(features).float()])
+        vectors = features.float() @ projection.to(inputs.device)
+        return torch.column_stack([*scores, stage.module.head(features).float(), vectors.float()])
 
     columns = stage.data.predict(compute_columns, split)
     detector.cpu()
-    scores, logits = columns.tensor_split([len(FeatureScores._fields)], dim=1)
+    sizes = len(FeatureScores._fields), len(stage.data.classes), projection.shape[1]
+    scores, logits, vectors = columns.split(sizes, dim=1)
     pixels = ConcatArray(stage.data.splits.images[split].pixels)
-    return logits, FeatureScores(*scores.T), _compute_contrasts(pixels, np.arange(len(pixels)))
+    contrast = _compute_contrasts(pixels, np.arange(len(pixels)))
+    return logits, FeatureScores(*scores.T), contrast, vectors
 
 
 def _compute_contrasts(pixels: ConcatArray, indices: np.ndarray) -> Tensor:

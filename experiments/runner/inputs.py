@@ -22,18 +22,21 @@ from datamodules.ssda import SsdaDataModule
 from datamodules.transforms.label_preservation import AUGMENTATIONS
 from datamodules.visda import VisdaDataModule
 from experiments.artifacts.labels import ACCEPTED
+from experiments.artifacts.result import RunWarning
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.config.backbones import (
+    DEFAULT_BACKBONES,
     INT8_VALIDATED_BACKBONES,
     SIGLIP,
     VISION_LANGUAGE_REPOSITORIES,
-    get_default_backbones,
 )
 from experiments.config.schema import RunConfig
 from experiments.hardware import select_accelerator, select_precision, select_stored_precision
 from experiments.models.hub import parse_pins, pin_weights
+from experiments.models.text_tower import fetch_text_files
 from experiments.training.cluster import create_cluster_environment
 from muvo.config import resolve_defaults
+from peerreview.recipe import Recipe
 
 GPU_EPOCH_STEPS = 100
 
@@ -127,22 +130,20 @@ def resolve_runtime_config(
         config = replace(
             config, muvo=muvo, disabled_augmentations=disabled or None, epoch_steps=epoch_steps
         )
-    backbone = config.backbone or get_default_backbones(size, bool(config.classes))
-    preset = config.spec.presets.get(config.preset or "", {})
-    if (
-        stored
-        and config.spec.freezes_backbone
-        and config.backbone in (None, preset.get("backbone"))
-    ):
-        # The default may have changed since the run started.
-        backbone = stored.backbone or backbone
-    fine_tune = stored.fine_tune if stored and config.fine_tune == "auto" else config.fine_tune
-    config = replace(config, backbone=backbone, image_size=size, fine_tune=fine_tune)
+    config = replace(config, backbone=config.backbone or DEFAULT_BACKBONES, image_size=size)
+    if stored and config.spec.freezes_backbone:
+        config = _restore_changed_defaults(config, stored)
+    elif config.spec.freezes_backbone:
+        config = replace(config, recipe=Recipe().digest)
     data.disabled_augmentations = parse_augmentations(config.disabled_augmentations)
     data.network_input_size = max(spec.size for spec in config.backbones)
     names, pins = [spec.name for spec in config.backbones], (stored or config).weight_pins
     if config.pretrained and not config.weights and not (run and run.is_finished()):
         pins = pin_weights(names, pins)
+        for name in (
+            VISION_LANGUAGE_REPOSITORIES.keys() & names if config.spec.freezes_backbone else ()
+        ):
+            fetch_text_files(name, parse_pins(pins)[name])
     can_read = set(parse_pins(pins)) & VISION_LANGUAGE_REPOSITORIES.keys()
     if (
         config.classes
@@ -158,6 +159,42 @@ def resolve_runtime_config(
     allow_int8 = config.spec.freezes_backbone and set(names) <= INT8_VALIDATED_BACKBONES
     precision = select_precision(precision, select_accelerator(config.accelerator), allow_int8)
     return replace(config, weight_pins=pins, precision=precision)
+
+
+def _restore_changed_defaults(config: RunConfig, stored: RunConfig) -> RunConfig:
+    """A default may have changed since the run started. `--fine-tune auto` keeps its outcome."""
+    preset = config.spec.presets.get(config.preset or "", {})
+    defaults = {"backbone": preset.get("backbone", DEFAULT_BACKBONES), "fine_tune": "auto"}
+    if stored.recipe != Recipe().digest:
+        defaults |= {
+            key: getattr(RunConfig(), key) for key in ("fine_tune_backbone", "fine_tune_steps")
+        }
+    keys = [key for key, default in defaults.items() if getattr(config, key) == default]
+    return replace(config, recipe=stored.recipe, **{key: getattr(stored, key) for key in keys})
+
+
+def prepare_fine_tuning(config: RunConfig, run: RunDirectory) -> tuple[RunConfig, list[RunWarning]]:
+    """Fetch and pin the fine-tuned network's weights now, so that the run cannot fail midway."""
+    warnings: list[RunWarning] = []
+    if not config.spec.freezes_backbone or run.is_finished():
+        return config, warnings
+    if config.recipe != Recipe().digest:
+        message = "Another version started this run. For this version's recipe, use a new --out."
+        warnings.append(RunWarning(code="mixed_recipe", message=message))
+    if config.fine_tune != "false" and config.pretrained:
+        try:
+            names = [*parse_pins(config.weight_pins), config.fine_tune_spec.name]
+            stored_pins = run.read_config().weight_pins if run.is_started() else None
+            known_pins = ",".join(filter(None, (stored_pins, config.weight_pins)))
+            config = replace(config, weight_pins=pin_weights(names, known_pins))
+        except InputError as error:
+            if config.fine_tune == "true":
+                raise
+            config = replace(config, fine_tune="false")
+            warnings.append(
+                RunWarning(code="not_fine_tuned", message=f"This run cannot fine-tune. {error}")
+            )
+    return config, warnings
 
 
 def _select_epoch_steps(config: RunConfig) -> int | None:

@@ -16,7 +16,7 @@ from experiments.methods.features import FeatureExtractor
 from experiments.models.model_io import InferenceModel
 from experiments.runner.inputs import load_data
 from experiments.training.stage import TeacherOutputs
-from peerreview.ensemble.calibration import fit_temperature
+from peerreview.transduction.trust import fit_temperature
 
 
 @torch.no_grad()

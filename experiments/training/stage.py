@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from pytorch_lightning import Callback
@@ -13,7 +13,9 @@ from datamodules.base import AdaptationDataModule, DataOptions
 from experiments.artifacts.result import RunWarning
 from experiments.config.schema import RunConfig
 from peerreview.callback import SelfTrainingCallback
-from peerreview.ensemble.calibration import AccuracyEstimate
+from peerreview.transduction.network import NetworkOutputs
+from peerreview.transduction.pipeline import Adaptation
+from peerreview.transduction.trust import AccuracyEstimate
 
 
 class Calibration(NamedTuple):
@@ -21,6 +23,7 @@ class Calibration(NamedTuple):
     estimate: AccuracyEstimate | None = None
     warnings: Sequence[RunWarning] = ()
     is_unknown: np.ndarray | None = None  # Of the pool images that the user did not label.
+    is_distinct: np.ndarray | None = None  # Of the same. False for a copy of an earlier one.
     max_outlier_fraction: float = 1.0  # Of the pool, for each distance test of the OOD detector.
 
 
@@ -40,20 +43,19 @@ class FinalReview(NamedTuple):
     acceptance_threshold: float | None  # If set, this confidence decides which labels are accepted.
     disagreement: np.ndarray
     annotation_candidates: np.ndarray
-    independent_labels: list[np.ndarray]  # By backbone. The labelled target images come first.
-    vectors: np.ndarray  # Of unit length, for finding similar images.
+    suspect_indices: np.ndarray  # Into the labelled target images.
 
 
 class FineTunedNetwork(NamedTuple):
     state: dict[str, Tensor]  # Of `RunConfig.fine_tune_backbone`.
-    logits: np.ndarray  # For the same images as `FinalReview.independent_labels`.
+    outputs: NetworkOutputs
 
 
 class StageResult(NamedTuple):
     selection: str
     encoder: nn.Module | None  # None if it has the hub's weights, which are not stored.
     review: FinalReview | None = None
-    kept_source_only: bool = False
+    adaptation: Adaptation | None = None
     fine_tuned: FineTunedNetwork | None = None
     calibration: Calibration = Calibration()
     teacher: TeacherOutputs | None = None  # The runner gives these to the first stage.
@@ -67,7 +69,6 @@ class Stage(ABC):
     self_training: SelfTrainingCallback | None = None
     callbacks: Sequence[Callback] = ()  # Other than `self_training`.
     round_count = 1
-    delivers_model = True  # The outputs come from the last stage for which this is true.
 
     def __init__(
         self, config: RunConfig, data: AdaptationDataModule, previous: StageResult | None
@@ -80,14 +81,12 @@ class Stage(ABC):
         """The first stage's options configure the run's DataModule."""
         return {}
 
-    @staticmethod
-    def is_required(
-        config: RunConfig, data: AdaptationDataModule, previous: StageResult | None
-    ) -> bool:
-        return True
+    def load_cached_result(self) -> bool:
+        """Called if the stage has no checkpoint. Return whether it needs no training."""
+        return False
 
-    def prepare_first_fit(self) -> str:
-        """Called if the stage has no checkpoint. Return a message for the console, if any."""
+    def format_announcement(self) -> str:
+        """Return a message for the console before the first fit, if any."""
         return ""
 
     @abstractmethod
@@ -100,3 +99,12 @@ class Stage(ABC):
 
     def embed(self, inputs: Tensor) -> Tensor:
         return self.module.backbone(inputs)
+
+
+class StageRunner(Protocol):
+    config: RunConfig
+
+    def fit_stage(
+        self, stage_type: type[Stage], index: int, previous: StageResult | None
+    ) -> StageResult:
+        """Fit or resume a stage. `index` names its checkpoint."""

@@ -1,1 +1,0 @@
-"""The default method's review policy: a weighted ensemble of reviewers on frozen features."""

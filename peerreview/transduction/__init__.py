@@ -1,0 +1,1 @@
+"""The default method as pure functions of arrays. `pipeline.py` calls them in order."""
