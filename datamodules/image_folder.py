@@ -32,6 +32,7 @@ class ImageFolderDataModule(AdaptationDataModule):
         validation: str | Path | None = None,
         class_file: str | Path | None = None,
         name_policy: NamePolicy | None = DEFAULT_NAME_POLICY,
+        rename_file: Path | None = None,
         **options: Unpack[DataOptions],
     ) -> None:
         super().__init__(**options)
@@ -39,7 +40,7 @@ class ImageFolderDataModule(AdaptationDataModule):
             Path(s) for s in ([source] if isinstance(source, str | PathLike) else source)
         ]
         self.class_file = Path(class_file) if class_file else None
-        self.name_policy = name_policy
+        self.name_policy, self.rename_file = name_policy, rename_file
         optional_paths = (Path(path) if path else None for path in (labels, test, validation))
         self.target, (self.labels, self.test, self.validation) = Path(target), optional_paths
 
@@ -52,6 +53,7 @@ class ImageFolderDataModule(AdaptationDataModule):
             validation=self.validation,
             class_file=self.class_file,
             name_policy=self.name_policy,
+            rename_file=self.rename_file,
         )
 
     def validate_splits(self, splits: DatasetSplits) -> None:

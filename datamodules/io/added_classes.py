@@ -6,7 +6,7 @@ from pathlib import Path
 from datamodules.errors import InputError
 from datamodules.io import listing
 from datamodules.io.class_names import NamePolicy, validate_new_name
-from datamodules.io.label_files import LabelRow, create_label_matcher, iterate_label_rows
+from datamodules.io.label_files import NUMBER, LabelRow, create_label_matcher, iterate_label_rows
 from datamodules.io.listing import UNKNOWN, UnknownClassError, normalise_class_name
 
 MAX_ADDED_COUNT = 500
@@ -36,7 +36,9 @@ def find_added_rows(rows: Iterable[LabelRow], classes: Sequence[str]) -> list[La
             if row.is_new or key not in added:
                 match_label(row)
         except UnknownClassError:
-            added[key] = row
+            # An apostrophe keeps a number apart from a class of the same value.
+            is_escaped = row.label.startswith("'") and NUMBER.fullmatch(row.label[1:])
+            added[key] = row._replace(label=row.label[1:]) if is_escaped else row
         if len(added) > MAX_ADDED_COUNT:
             raise InputError(
                 f"{row.context}: over {MAX_ADDED_COUNT} labels are no source class. Check "

@@ -17,3 +17,9 @@ def read_class_descriptions(file: Path) -> dict[LabelRow, str]:
         row = LabelRow(context, path="", label=cells["label"], is_new=is_marked_new(cells))
         descriptions[row] = cells.get("description", "")
     return descriptions
+
+
+def read_class_renames(file: Path) -> dict[str, str]:
+    """Return the new name of each source class in the file. An empty one removes the class."""
+    rows = iterate_table(file, ["label", "new_label"], allow_empty=True)
+    return {cells["label"]: cells["new_label"] for _, cells in rows}

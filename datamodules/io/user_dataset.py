@@ -13,7 +13,7 @@ from datamodules.io.added_classes import (
     list_label_rows,
     validate_added_rows,
 )
-from datamodules.io.class_file import read_class_descriptions
+from datamodules.io.class_file import read_class_descriptions, read_class_renames
 from datamodules.io.class_names import NamePolicy, validate_new_name, validate_source_names
 from datamodules.io.label_files import LabelRow
 from datamodules.io.listing import UNLABELLED, DatasetIndex, FileList, normalise_class_name
@@ -33,6 +33,7 @@ def list_user_dataset(
     validation: Path | None = None,
     class_file: Path | None = None,
     name_policy: NamePolicy | None = None,
+    rename_file: Path | None = None,
 ) -> DatasetIndex:
     """Classes that only `labels` has come last. `test` may also have `unknown`, one past them.
 
@@ -47,11 +48,20 @@ def list_user_dataset(
     listing.require_directory(target, "--target")
     pool = FileList(target, dict.fromkeys(listing.list_files_recursively(target), UNLABELLED))
     source = _list_labelled_files(sources, "--source", classes)
-    added = find_added_rows(list_label_rows(labels), classes) if labels else []
     if name_policy:
         source_classes = [classes[label] for label in sorted(set(source.labels.values()))]
         validate_source_names([_count_images_by_class(s, classes) for s in sources], name_policy)
         _validate_described_rows(list(described), source_classes, name_policy)
+    renames = {name: name for name in classes}
+    if rename_file:
+        for name, new_name in read_class_renames(rename_file).items():
+            renames[classes[listing.get_class_index(name, classes, str(rename_file))]] = new_name
+        if len(classes := sorted(set(renames.values()) - {""})) < 2:
+            raise InputError(f"--rename-classes ({rename_file}) leaves fewer than two classes.")
+        source = _rename_labels(source, list(renames.values()), classes)
+        descriptions = {renames[name]: text for name, text in descriptions.items() if renames[name]}
+    added = find_added_rows(list_label_rows(labels), classes) if labels else []
+    if name_policy:
         validate_added_rows(added, classes, name_policy)
     if len(classes := classes + [row.label for row in added]) > MAX_CLASS_COUNT:
         raise InputError(f"--labels ({labels}) brings the class count above {MAX_CLASS_COUNT:,}.")
@@ -59,11 +69,31 @@ def list_user_dataset(
         given = label_files.read_pool_labels(labels, pool, classes)
     else:
         given = _list_labelled_files([labels], "--labels", classes)
-    held_out = (
-        _list_labelled_files([validation], "validation", classes),
-        _list_labelled_files([test], "--test", include_unknown(classes)),
+
+    def list_held_out(path: Path | None, option: str, valid_classes: list[str]) -> FileList:
+        """The source's original names are valid too."""
+        new_names = {name: name for name in valid_classes} | renames
+        files = _list_labelled_files([path], option, list(new_names))
+        return _rename_labels(files, list(new_names.values()), valid_classes)
+
+    return DatasetIndex(
+        classes,
+        source,
+        pool,
+        given,
+        validation=list_held_out(validation, "validation", classes),
+        test=list_held_out(test, "--test", include_unknown(classes)),
+        is_user_data=True,
+        descriptions=descriptions,
+        added_class_count=len(added),
     )
-    return DatasetIndex(classes, source, pool, given, *held_out, True, descriptions, len(added))
+
+
+def _rename_labels(files: FileList, new_names: Sequence[str], classes: Sequence[str]) -> FileList:
+    """`new_names` is by old label. The images of a class without a new name are left out."""
+    indices = {name: index for index, name in enumerate(classes)}
+    labels = {path: indices[new_names[i]] for path, i in files.labels.items() if new_names[i]}
+    return files._replace(labels=labels)
 
 
 def _list_classes(sources: Sequence[Path], described: Iterable[str]) -> list[str]:

@@ -23,17 +23,30 @@ COLUMNS = ("path", "label", "new")
 
 
 class AnswerFile:
-    """Hold `lock` from a `read` to its `write`. Labels outside `source_classes` are marked new."""
+    """Hold `lock` from a `read` to its `write`. Labels outside `source_classes` are marked new.
 
-    def __init__(self, path: Path, pool: FileList, source_classes: Sequence[str]) -> None:
+    A random sample keeps its unanswered rows, and may name any other class: that trains nothing.
+    """
+
+    def __init__(
+        self, path: Path, pool: FileList, source_classes: Sequence[str], is_sample: bool = False
+    ) -> None:
         self.path, self.lock = path, FileLock(path.with_name(f".{path.name}.lock"))
         self._classes, self._match_path = include_unknown(source_classes), create_path_matcher(pool)
+        self._is_sample = is_sample
+        self._cache: tuple[bytes, dict[str, str]] = (b"", {})
 
     def read(self) -> dict[str, str]:
         """Return the labels by path, both in their canonical spelling."""
-        rows = list(iterate_label_rows(self.path, allow_empty=True)) if self.path.exists() else []
+        contents = self.path.read_bytes() if self.path.exists() else b""
+        if contents != self._cache[0]:
+            self._cache = contents, self._parse_rows() if contents else {}
+        return dict(self._cache[1])
+
+    def _parse_rows(self) -> dict[str, str]:
+        rows = list(iterate_label_rows(self.path, allow_empty=True))
         added = find_added_rows(rows, self._classes)
-        validate_added_rows(added, self._classes, NamePolicy(allows_new_classes=True))
+        validate_added_rows(added, self._classes, NamePolicy(allows_new_classes=self._is_sample))
         classes = self._classes + [row.label for row in added]
         match_label, answers = create_label_matcher(classes), dict[str, str]()
         for row in rows:
@@ -43,6 +56,21 @@ class AnswerFile:
                     f"{row.context} gives {row.path!r} a second, different label. Keep one."
                 )
         return answers
+
+    def update(self, answers: dict[str, str]) -> None:
+        """Replace the labels. A sample keeps its rows and their order."""
+        if self._is_sample:
+            rows = iterate_table(self.path, COLUMNS[:2], allow_empty=True, all_rows=True)
+            paths = (self._find_path(context, cells["path"]) for context, cells in rows)
+            self.write(dict.fromkeys(filter(None, paths), "") | answers)
+        else:
+            self.write({path: label for path, label in answers.items() if label})
+
+    def _find_path(self, context: str, path: str) -> str:
+        """A row without a label need not name an image."""
+        with suppress(InputError):
+            return path and self._match_path(LabelRow(context, path, ""))
+        return path
 
     def write(self, answers: dict[str, str]) -> None:
         """The file is on disk when this returns. An empty label is a row still to be answered."""
@@ -72,8 +100,5 @@ class AnswerFile:
         ):
             columns = [name for name in cells if name not in COLUMNS]
             if any(values := [cells[name] for name in columns]):
-                path = cells["path"]
-                with suppress(InputError):  # A row without a label need not name an image.
-                    path = path and self._match_path(LabelRow(context, path, ""))
-                extra_cells[path] = values
+                extra_cells[self._find_path(context, cells["path"])] = values
         return columns, extra_cells

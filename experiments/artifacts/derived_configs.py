@@ -13,6 +13,7 @@ DATA_KEYS = (
     "labels",
     "test",
     "classes",
+    "rename_classes",
     "dataset",
     "data",
     "task",

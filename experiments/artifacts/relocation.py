@@ -14,7 +14,7 @@ from experiments.config.resolve import expand_path
 
 def relocate_inputs(run: RunDirectory, paths: Mapping[str, Path | list[Path]]) -> None:
     """`paths` is by config key. A new target must have the images that the run labelled."""
-    run.require_finished()
+    run.read_result(allow_preliminary=True)
     config, changes = run.read_config(), dict[str, Any]()
     for key, value in paths.items():
         new_paths = [expand_path(path) for path in (value if isinstance(value, list) else [value])]

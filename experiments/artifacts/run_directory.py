@@ -41,7 +41,10 @@ class RunDirectory:
         self.audit_sample_file, self.audit_plan_file = path / "audit.csv", path / "audit-plan.json"
         self.audit_result_file, self.certified_file = path / "audit.json", path / "certified.csv"
         self.certificates, self.details_file = path / "certificates", path / "details.npz"
-        self.preliminary_file = path / "preliminary.json"
+        self.preliminary_file, self.log_file = path / "preliminary.json", path / "adapt-again.log"
+        self.renames_file = path / "class-changes.csv"
+        self.answer_history_file = path / "answer-history.jsonl"
+        self.audit_history_file = path / "audit-history.jsonl"
         self.successor_file, self.digests_file = path / "successor.txt", path / "digests.json"
 
     def is_finished(self) -> bool:

@@ -48,7 +48,7 @@ class Audit:
         root = run.read_config().target or run.path
         self.files = PoolFiles(run, root, [image.path for image in images])
         pool = FileList(root, dict.fromkeys(self.paths, UNLABELLED))
-        self.answers = AnswerFile(run.audit_sample_file, pool, self.result.classes)
+        self.answers = AnswerFile(run.audit_sample_file, pool, self.result.classes, is_sample=True)
 
     def read_plan(self) -> AuditPlan:
         return read_plan(self.run, self._digest, self.paths)

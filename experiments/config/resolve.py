@@ -16,7 +16,7 @@ from datamodules.ssda_tasks import TASKS, validate_task
 from experiments.config.backbones import parse_backbones
 from experiments.config.methods import format_methods
 from experiments.config.presets import ConfigOverrides
-from experiments.config.schema import RunConfig
+from experiments.config.schema import MOVABLE_INPUTS, RunConfig
 
 T = TypeVar("T")
 
@@ -124,7 +124,7 @@ def _validate_data_options(config: RunConfig) -> None:
     for key in ("source", "target") if is_custom else ("data",):
         if getattr(config, key) is None and not (key == "source" and config.classes):
             raise InputError(f"{format_flag(key)} is required. Pass a directory.")
-    unused_keys = ["data"] if is_custom else ["source", "target", "labels", "test", "classes"]
+    unused_keys = ["data"] if is_custom else [*MOVABLE_INPUTS, "rename_classes"]
     for key in unused_keys + ([] if config.dataset in TASKS else ["task", "lists"]):
         if getattr(config, key) is not None:
             raise InputError(f"{format_flag(key)} does not apply to --dataset {config.dataset}.")

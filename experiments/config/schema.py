@@ -31,6 +31,7 @@ class RunConfig:
     labels: Path | None = define(None, "target labels: class directories, or a CSV of path,label")
     test: Path | None = define(None, "class directories or a CSV, used only to measure accuracy")
     classes: Path | None = define(None, "CSV of label,description; it may add classes")
+    rename_classes: Path | None = define(None, "CSV of label,new_label: rename, merge or remove")
     allow_new_classes: bool = define(False, "accept names that could be synonyms or misspellings")
     dataset: DatasetName = define("folders", "your own directories, or a data set in --data")
     data: Path | None = define(None, "directory or archive of the --dataset")
@@ -110,15 +111,8 @@ class RunConfig:
 # A run may resume with other values of these. Input files are compared by content instead.
 RESUME_IGNORED_KEYS = {
     *("source", "target", "labels", "test", "classes", "data", "lists", "weights", "reviewed"),
+    *("teacher", "previous", "rename_classes", "allow_new_classes", "weight_pins", "recipe"),
     *("name", "group", "devices", "nodes", "wandb", "wandb_images", "report", "compile"),
-    *(
-        "accelerator",
-        "weight_pins",
-        "cuda_graph",
-        "teacher",
-        "previous",
-        "allow_new_classes",
-        "recipe",
-    ),
+    *("accelerator", "cuda_graph"),
 }
 MOVABLE_INPUTS = ("source", "target", "labels", "test", "classes")

@@ -1,12 +1,13 @@
-"""Adapt again with the page's answers, as a subprocess and into a new run directory."""
+"""Adapt again with the page's answers, as a subprocess and into a new run directory.
+
+The job's state is in files, so it outlasts a reload and a restart of the server.
+"""
 
 import os
 import re
+import shutil
 import subprocess
-import tempfile
-from collections import Counter
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -14,86 +15,105 @@ import yaml
 from datamodules.errors import InputError
 from datamodules.io.storage import find_unused_path, open_atomic, write_text_atomic
 from experiments import RESHIFT_COMMAND
-from experiments.artifacts.run_directory import RunDirectory
+from experiments.artifacts.lineage import find_successor
+from experiments.artifacts.run_directory import RunDirectory, lock_directory
 from experiments.config.resolve import serialise_config
-from experiments.labelling.workspace import Workspace
-
-MAX_CHANGE_COUNT = 5
-
-
-def find_latest_run(run: RunDirectory) -> RunDirectory:
-    """Follow the runs that the page made from `run`."""
-    visited = {run.path}
-    while run.successor_file.exists():
-        successor = RunDirectory(run.path.parent / os.fsdecode(run.successor_file.read_bytes()))
-        if successor.path in visited or not successor.is_finished():
-            break
-        visited.add((run := successor).path)
-    return run
+from experiments.labelling.task import Task
 
 
 class AdaptationJob:
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace, path = workspace, workspace.run.path
-        if workspace.config.teacher:
-            raise InputError(
-                f"A distilled run cannot adapt. Label {workspace.config.teacher}, and "
-                "distil that again."
-            )
-        with workspace.answers.lock:
-            if not workspace.answers.read():
-                raise InputError("Label at least one image first.")
-            labels_file = find_unused_path(workspace.answers.path, "used")  # The run's own copy.
-            with open_atomic(labels_file) as stream:
-                stream.write(workspace.answers.path.read_bytes())
-        stem = re.sub(r"-labelled-\d+$", "", path.name)
-        paths = (path.with_name(f"{stem}-labelled-{number}") for number in count(1))
-        self.run = RunDirectory(next(candidate for candidate in paths if not candidate.exists()))
-        self._directory = tempfile.TemporaryDirectory()
-        config_file, self._log_file = (
-            Path(self._directory.name, name) for name in ("config.yaml", "log")
-        )
-        config_file.write_text(
-            yaml.safe_dump(serialise_config(workspace.config) | {"precision": "auto"}),
-            encoding="utf-8",
-        )
-        options = [f"--config={config_file}", f"--labels={labels_file}", f"--out={self.run.path}"]
-        options += [f"--previous={path}"]
-        with self._log_file.open("wb") as log:
-            environment = os.environ | {"PYTHONUNBUFFERED": "1"}
-            self.process = subprocess.Popen(
-                [*RESHIFT_COMMAND, "adapt", *options], stdout=log, stderr=log, env=environment
-            )
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def is_running(self) -> bool:
+        if self.process and self.process.poll() is None:
+            return True
+        successor = find_successor(self.task.runs[-1])
+        return successor is not None and _is_locked(successor)
 
     def get_progress(self) -> dict[str, Any]:
-        lines = self._log_file.read_text("utf-8", "replace").strip().splitlines() or ["Starting"]
-        config, rounds = self.workspace.config, sum(line.startswith("Round ") for line in lines)
-        fraction = min(rounds / (config.rounds + 2), 0.95) if config.spec.has_rounds else None
-        return {"message": lines[-1], "fraction": fraction}
+        is_running = self.is_running()  # Before the refresh, so that a finish is never missed.
+        self.task.refresh_runs()
+        run = self.task.runs[-1]
+        progress = {"latestRun": len(self.task.runs) - 1, "isLatestFinished": run.is_finished()}
+        if find_successor(run) is None:
+            return progress | {
+                "isRunning": not run.is_finished() and _is_locked(run),
+                "message": "",
+            }
+        log = run.log_file.read_text("utf-8", "replace") if run.log_file.exists() else ""
+        message = log.strip().rpartition("\n")[2].replace("`", "")
+        if not is_running:
+            cause = message.removeprefix("reshift: ") if message.startswith("reshift: ") else ""
+            cause = cause or f"It stopped early. The log is {run.log_file}."
+            message = f"The last adaptation did not finish, and your answers are kept. {cause}"
+        return progress | {"isRunning": is_running, "message": message or "Starting"}
 
-    def finish(self) -> tuple[Workspace, list[str]]:
-        """Return the new run's workspace, and what changed. Answers given meanwhile carry over."""
-        old, new = self.workspace, Workspace(self.run)
-        with old.answers.lock:
-            new.answers.write(old.answers.read())
-            write_text_atomic(old.run.successor_file, self.run.path.name)
-        before = {image.path: image.answer for image in old.images}
-        pairs = (
-            (before.get(image.path, image.answer), image.answer)
-            for image in new.images
-            if not image.is_given
-        )
-        changes = Counter(pair for pair in pairs if pair[0] != pair[1])
-        lines = [
-            f"The new run is {self.run.path}. Labels that the model changed: {changes.total():,}."
-        ]
-        lines += [
-            f"{total:,} from {first} to {second}"
-            for (first, second), total in changes.most_common(MAX_CHANGE_COUNT)
-        ]
-        estimates = old.result.estimated_accuracy, new.result.estimated_accuracy
-        if None not in estimates:
-            lines.append(
-                "Estimated accuracy, unverified: {:.0%} before, {:.0%} now.".format(*estimates)
+    def start(self) -> None:
+        """Hold the answer file's lock."""
+        self.task.refresh_runs()
+        run, store = self.task.runs[-1], self.task.store
+        if self.task.config.teacher:
+            raise InputError(
+                f"A distilled run cannot adapt. Label {self.task.config.teacher}, and distil that."
             )
-        return new, lines + [warning.message for warning in new.result.warnings]
+        if not run.is_finished():
+            raise InputError("The first run has not finished. Your answers are kept until it has.")
+        if self.is_running():
+            return
+        renames = store.read_renames()
+        has_renames = any(name != new_name for name, new_name in renames.items())
+        if not (store.file.read() or has_renames):
+            raise InputError("Label at least one image first.")
+        values = serialise_config(self.task.config)
+        values |= {
+            "precision": "auto",
+            "previous": str(run.path),
+            "labels": None,
+            "rename_classes": None,
+        }
+        if store.file.read():  # Each run gets its own copies, which later answers leave alone.
+            labels_file = find_unused_path(store.file.path, "used")
+            with open_atomic(labels_file) as stream:
+                stream.write(store.file.path.read_bytes())
+            values["labels"] = str(labels_file)
+        if has_renames:
+            renames_file = find_unused_path(self.task.runs[0].renames_file, "used")
+            store.write_renames(renames, renames_file)
+            values["rename_classes"] = str(renames_file)
+        successor, config_file = self._claim_successor(run), run.path / ".adapt-again.yaml"
+        write_text_atomic(config_file, yaml.safe_dump(values))
+        with run.log_file.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*RESHIFT_COMMAND, "adapt", f"--config={config_file}", f"--out={successor.path}"],
+                stdout=log,
+                stderr=log,
+                env=os.environ | {"PYTHONUNBUFFERED": "1"},
+            )
+
+    def _claim_successor(self, run: RunDirectory) -> RunDirectory:
+        """An unfinished earlier attempt had other answers, and is replaced."""
+        stub = find_successor(run)
+        if stub and stub.inputs_file.exists() and not stub.answers_file.exists():
+            shutil.rmtree(stub.path)
+        stem = re.sub(r"-labelled-\d+$", "", run.path.name)
+        paths = (run.path.with_name(f"{stem}-labelled-{number}") for number in count(1))
+        successor = RunDirectory(next(path for path in paths if not path.exists()))
+        write_text_atomic(run.successor_file, successor.path.name)
+        return successor
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.terminate()
+
+
+def _is_locked(run: RunDirectory) -> bool:
+    """A run takes the lock before it writes inputs.json, so this cannot keep it from starting."""
+    if not run.inputs_file.exists():
+        return False
+    try:
+        with lock_directory(run.path):
+            return False
+    except InputError:
+        return True

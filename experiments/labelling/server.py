@@ -4,83 +4,30 @@ import logging
 import secrets
 import signal
 import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from flask import Flask, Response, abort, request
-from pydantic import BaseModel, ValidationError
+from flask import Flask, Response, abort, request, send_file
+from pydantic import ValidationError
 from waitress import create_server
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
 from datamodules.errors import InputError
 from experiments.artifacts.run_directory import RunDirectory
-from experiments.labelling.job import AdaptationJob, find_latest_run
-from experiments.labelling.workspace import Answer, ConflictError, Mode, Workspace
+from experiments.labelling.api import Json, PageApi, PageRequest
+from experiments.labelling.history import ConflictError
+from experiments.labelling.images import IMAGE_SIZES, encode_image
 
-HOST, IMAGE_SIDES = "127.0.0.1", {"large": 2048, "small": 256}
+HOST = "127.0.0.1"
 MAX_REQUEST_BYTES = 2**20  # waitress stores a whole body before the token is checked.
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-
-
-class Submission(BaseModel):
-    run: str  # The run that the page shows.
-    mode: Mode = "label"
-    answers: list[Answer] = []
-    size: int | None = None
-    min_precision: float | None = None
-
-
-class PageApi:
-    """Each method is one URL. They run under one lock."""
-
-    def __init__(self, run: RunDirectory) -> None:
-        self.workspace, self.lock = Workspace(run), Lock()
-        self.job: AdaptationJob | None = None
-        self.changes: list[str] = []
-
-    def get_state(self, mode: Mode) -> dict[str, Any]:
-        progress = self.get_progress()
-        return self.workspace.get_state(mode) | {"progress": progress}
-
-    def get_progress(self) -> dict[str, Any]:
-        job = self.job
-        if job and job.process.poll() is None:
-            return job.get_progress() | {"isRunning": True}
-        if job and job.process.returncode:
-            self.changes = [
-                f"Adapting failed, and your answers are kept. {job.get_progress()['message']}"
-            ]
-        elif job:
-            self.workspace, self.changes = job.finish()
-        self.job = None
-        return {"isRunning": False, "changes": self.changes}
-
-    def save_answers(self) -> dict[str, Any]:
-        submission = self._read_submission()
-        return {"labels": self.workspace.save_answers(submission.mode, submission.answers)}
-
-    def start_adaptation(self) -> dict[str, Any]:
-        self._read_submission()
-        self.job = self.job or AdaptationJob(self.workspace)
-        return {}
-
-    def advance_audit(self) -> dict[str, Any]:
-        submission = self._read_submission()
-        return {
-            "lines": self.workspace.audit.advance(
-                submission.size, submission.min_precision
-            ).splitlines()
-        }
-
-    def _read_submission(self) -> Submission:
-        submission = Submission.model_validate(request.json)
-        if submission.run != self.workspace.run.path.name:
-            raise ConflictError("Another tab has adapted again. This is the new run's queue.")
-        return submission
 
 
 def create_app(api: PageApi, token: str) -> Flask:
@@ -101,57 +48,99 @@ def create_app(api: PageApi, token: str) -> Flask:
         response.headers.setdefault("Cache-Control", "no-store")
         return response
 
-    def add_route(rule: str, function: Any, method: str) -> None:
-        def call_locked(**arguments: Any) -> Any:
-            with api.lock:
-                return function(**arguments)
+    lock = Lock()
 
-        app.add_url_rule(rule, rule, call_locked, methods=[method])
+    def call_api(method: Callable[[PageRequest], Json]) -> Json:
+        values = request.json if request.method == "POST" else request.args.to_dict()
+        page_request = PageRequest.model_validate(values)
+        with lock:
+            return method(page_request)
 
+    readers = (
+        "task",
+        "progress",
+        "description",
+        "queue",
+        "similar",
+        "gallery",
+        "details",
+        "history",
+        "name",
+    )
+    writers = {
+        "answers": api.save_answers,
+        "undo": api.undo_edit,
+        "redo": api.redo_edit,
+        "rename": api.rename_class,
+        "adapt": api.start_adaptation,
+        "audit": api.start_audit,
+        "publish": api.publish_audit,
+    }
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
-    add_route("/state/<any(label, audit):mode>", api.get_state, "GET")
-    add_route("/progress", api.get_progress, "GET")
-    add_route("/answers", api.save_answers, "POST")
-    add_route("/adapt", api.start_adaptation, "POST")
-    add_route("/audit", api.advance_audit, "POST")
+    for name in readers:
+        app.add_url_rule(f"/{name}", name, partial(call_api, getattr(api, f"get_{name}")))
+    for name, method in writers.items():
+        app.add_url_rule(f"/{name}", name, partial(call_api, method), methods=["POST"])
 
-    @app.get("/image/<any(large, small):size>/<int:index>")
-    @app.get("/example/<any(large, small):size>/<int:index>/<int:number>")
-    def get_image(size: str, index: int, number: int | None = None) -> Response:
-        workspace, side = api.workspace, IMAGE_SIDES[size]
-        try:
-            data = (
-                workspace.encode_pool_image(index, side)
-                if number is None
-                else workspace.encode_example(index, number, side)
-            )
-        except IndexError:
+    @app.get("/image/<any(large, small):size>/<int:number>/<int:index>")
+    def get_image(size: str, number: int, index: int) -> Response:
+        with lock:
+            view = api.task.get_view(number)
+        if index >= len(view.paths):
             abort(404)
-        return Response(
-            data, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=3600"}
+        view.files.validate_images([view.paths[index]])
+        return _send_image(
+            encode_image(view.root, view.paths[index], view.levels, IMAGE_SIZES[size])
         )
 
-    for error_type, status in (
-        (InputError, 400),
-        (ValidationError, 400),
-        (ConflictError, 409),
-        (OSError, 507),
-    ):
-        app.register_error_handler(
-            error_type, lambda error, status=status: ({"error": str(error)}, status)
+    @app.get("/example/<any(large, small):size>/<int:index>")
+    def get_example(size: str, index: int) -> Response:
+        if index >= len(api.task.source_paths):
+            abort(404)
+        return _send_image(
+            encode_image(Path(), api.task.source_paths[index], {}, IMAGE_SIZES[size])
         )
-    refusal = Response("Open the whole address that `reshift label` printed.", 403)
+
+    @app.post("/certified")
+    def download_certificate() -> Response:
+        with lock:
+            session = api.task.get_audit(PageRequest.model_validate(request.json).run)
+            with session.store.file.lock:
+                file = session.publish_for_download()
+        return send_file(file, mimetype="text/csv", as_attachment=True)
+
+    for error_type, status in ((InputError, 400), (ConflictError, 409), (OSError, 507)):
+        app.register_error_handler(error_type, partial(_send_error, status))
+    app.register_error_handler(ValidationError, _send_validation_error)
+    refusal = Response(
+        "The URL lacks its token. Open the one that reshift label printed last.", 403
+    )
     app.wsgi_app = DispatcherMiddleware(refusal, {f"/{token}": app.wsgi_app})  # type: ignore[method-assign]
     return app
 
 
+def _send_image(data: bytes) -> Response:
+    return Response(data, mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
+
+
+def _send_error(status: int, error: Exception) -> tuple[Json, int]:
+    return {"error": str(error).replace("`", "")}, status
+
+
+def _send_validation_error(error: ValidationError) -> tuple[Json, int]:
+    key = str(next(iter(error.errors()[0]["loc"]), "request"))
+    if key in ("label", "new_label"):
+        return {"error": "A class name has at most 255 characters, on one line."}, 400
+    return {"error": f"The {key.replace('_', ' ')} is not valid."}, 400
+
+
 def serve_page(run: RunDirectory, port: int) -> None:
-    if (latest := find_latest_run(run)).path != run.path:
+    api, token = PageApi(run), secrets.token_urlsafe(24)
+    if (latest := api.task.runs[-1]).path != run.path:
         print(f"Continuing with {latest.path}, which was adapted from it.")
-    api, token = PageApi(latest), secrets.token_urlsafe(24)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns of every busy moment.
     try:
-        server = create_server(
+        server: Any = create_server(
             create_app(api, token),
             host=HOST,
             port=port,
@@ -163,10 +152,9 @@ def serve_page(run: RunDirectory, port: int) -> None:
     port = server.effective_port
     print(f"Open http://{HOST}:{port}/{token}/")
     print(f"From another computer, first run: ssh -L {port}:{HOST}:{port} THIS_HOST")
-    print(f"Answers are saved in {latest.answers_file}. Ctrl+C stops the server.", flush=True)
+    print(f"Answers are saved in {api.task.store.file.path}. Ctrl+C stops the server.", flush=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
         server.run()
     finally:
-        if api.job:
-            api.job.process.terminate()
+        api.job.stop()

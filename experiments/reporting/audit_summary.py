@@ -1,11 +1,12 @@
 """An audit's result in plain words, for the console, the page and the report."""
 
 import shlex
-from math import ceil, floor
+from math import floor
 from pathlib import Path
 from typing import NamedTuple
 
 from experiments.artifacts.audit_result import AuditResult, ClassMetrics
+from experiments.reporting.summary_text import format_interval
 
 MAX_LISTED_COUNT = 8
 LOW_RECALL = 0.5
@@ -26,11 +27,6 @@ class AuditSummary(NamedTuple):
         warnings = (f"Warning: {warning}" for warning in self.warnings)
         next_step = f"Next: {self.advice} {self.command}".strip()
         return [f"{self.headline}. {self.guarantee}", *self.details, *warnings, next_step]
-
-
-def format_interval(interval: tuple[float, float]) -> str:
-    """Rounding never narrows the interval."""
-    return f"{floor(100 * interval[0] + 1e-9)} to {ceil(100 * interval[1] - 1e-9)}%"
 
 
 def describe_audit(result: AuditResult, run_path: Path) -> AuditSummary:
@@ -82,7 +78,7 @@ def _describe_images(result: AuditResult, population: int) -> str:
     if not result.certified_count:
         counts = {key.partition(", as")[0]: count for key, count in counts.items()}
     parts = "; ".join(f"{count:,} {key}" for key, count in counts.items() if count)
-    return f"The pool has {result.population_count + result.given_count:,} images: {parts}."
+    return f"The pool has {result.population_count + result.given_count:,} images, counting copies: {parts}."
 
 
 def _describe_recall(name: str, metrics: ClassMetrics, uniform_count: int) -> str:

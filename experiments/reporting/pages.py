@@ -2,6 +2,7 @@
 
 import io
 import re
+import shlex
 from base64 import b64encode
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from datamodules.io.storage import write_text_atomic
+from experiments.reporting.summary_text import format_interval
 
 MAX_FIGURE_WIDTH = 1300
 SUMMARY_PATTERN = re.compile(r"<header>.*?</header>", re.S)
@@ -34,7 +36,8 @@ def _render_template(template: str, values: dict[str, Any]) -> str:
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters |= {"percent": "{:.1%}".format, "grouped": "{:,}".format}
-    environment.filters["figure"] = _encode_figure
+    environment.filters |= {"figure": _encode_figure, "interval": format_interval}
+    environment.filters["quote"] = lambda path: shlex.quote(str(path))
     return environment.get_template(template).render(values)
 
 

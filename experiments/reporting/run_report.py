@@ -28,14 +28,16 @@ class Thumbnail(NamedTuple):
 def write_report(
     run: RunDirectory, splits: DatasetSplits, labels: PoolLabels, result: RunResult, backbone: str
 ) -> None:
-    def create_thumbnails(indices: np.ndarray, split: str = "pool") -> list[Thumbnail]:
-        images, size = splits.images[split], (THUMBNAIL_SIZE, THUMBNAIL_SIZE)
+    def create_thumbnails(
+        indices: np.ndarray, split: str = "pool", size: int = THUMBNAIL_SIZE
+    ) -> list[Thumbnail]:
+        images = splits.images[split]
         return [
             Thumbnail(
                 f"{images.names[i]}: {labels.confidence[i]:.1%}"
                 if split == "pool"
                 else Path(images.names[i]).name,
-                encode_data_uri(Image.fromarray(images.pixels[i]).resize(size)),
+                encode_data_uri(Image.fromarray(images.pixels[i]).resize((size, size))),
             )
             for i in indices
         ]
@@ -60,8 +62,7 @@ def write_report(
     has_unknown = any(cell[0] == len(splits.classes) for cell in result.test_confusion)
     names = [*splits.classes, *[UNKNOWN] * has_unknown]
     confusion = _format_confusion(result.test_confusion, len(names), run.figures)
-    # The ensemble trains on every image by its last round, whichever labels are accepted in the
-    # end.
+    # The default trains on every image in its last round, whichever labels it finally accepts.
     plots = ["scores"] if result.reviewer_weights else ["scores", "accepted", "curves"]
     curves = (run.figures / f"{name}.png" for name in plots)
     write_html(
@@ -76,6 +77,13 @@ def write_report(
         classes=_compute_class_distribution(splits, labels.label[~labels.is_ood]),
         confusion_names=names,
         audit=None,
+        first_to_label=[
+            (
+                create_thumbnails(np.array([index]), size=2 * THUMBNAIL_SIZE)[0],
+                splits.classes[labels.label[index]],
+            )
+            for index in map(labels.names.index, result.first_to_label)
+        ],
         class_thumbnails=class_thumbnails,
         max_class_count=MAX_THUMBNAIL_COUNT // 4,
         reviewed=any(row[-1] for row in class_thumbnails),
@@ -94,12 +102,12 @@ def _compute_class_distribution(splits: DatasetSplits, labels: np.ndarray) -> li
     return [{"name": name, "source": n[0], "target": n[1], "bars": bars} for name, n, bars in rows]
 
 
-def _format_confusion(cells: list[list[int]], classes: int, figures: Path) -> dict[str, Any]:
+def _format_confusion(cells: list[list[int]], class_count: int, figures: Path) -> dict[str, Any]:
     """Use a table for few classes, and otherwise a heat map with the most frequent errors."""
-    matrix = np.zeros((classes, classes), dtype=int)
+    matrix = np.zeros((class_count, class_count), dtype=int)
     for true_label, predicted, count in cells:
         matrix[true_label, predicted] = count
-    if not cells or classes <= MAX_TABLE_CLASS_COUNT:
+    if not cells or class_count <= MAX_TABLE_CLASS_COUNT:
         return {"matrix": matrix.tolist() if cells else None}
     file = figures / "confusion.png"
     with create_figure(file, size=(6.4, 6.4)) as (axes,):

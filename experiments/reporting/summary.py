@@ -10,9 +10,9 @@ from rich.text import Text
 from datamodules.io.csv_files import read_csv
 from datamodules.io.listing import UNKNOWN
 from datamodules.splits import DatasetSplits
-from experiments.artifacts.result import RoundResult, RunResult
+from experiments.artifacts.result import RoundResult
 from experiments.artifacts.run_directory import RunDirectory
-from experiments.reporting.audit_summary import format_interval
+from experiments.reporting.summary_text import format_estimate_range
 
 SPLIT_NAMES = {"given": "labelled target", "pool": "target"}
 
@@ -45,12 +45,6 @@ def format_round_summary(result: RoundResult) -> str:
         counts = f"{review['accepted']:,} of {review['confident']:,} proposed labels"
         parts.append(f"{counts} accepted{attempts}, {review['open']:,} images left")
     return f"Round {result.round}: {'; '.join(parts) or 'trained'}"
-
-
-def format_estimate_range(result: RunResult) -> str:
-    """A run from an earlier release may have only the estimate."""
-    estimate = result.estimated_accuracy or 0
-    return format_interval(result.estimated_accuracy_range or (estimate, estimate))
 
 
 def format_result_summary(run: RunDirectory) -> str:

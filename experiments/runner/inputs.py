@@ -81,6 +81,7 @@ def load_data(
             labels=config.labels,
             test=config.test,
             class_file=config.classes,
+            rename_file=config.rename_classes,
             name_policy=_create_name_policy(config, run),
             **options,
         )

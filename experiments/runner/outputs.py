@@ -22,7 +22,7 @@ from experiments.hardware import get_hardware_info, select_accelerator
 from experiments.methods.diagnostics import list_class_warnings
 from experiments.models.model_io import PredictionBatch, apply_scores, save_model
 from experiments.reporting.run_report import write_report
-from experiments.reporting.summary import format_estimate_range
+from experiments.reporting.summary_text import format_estimate_range
 from experiments.runner.details import collect_details
 from experiments.runner.detector import PoolScores, apply_detector, fit_detector
 from experiments.training.stage import FinalReview, StageResult

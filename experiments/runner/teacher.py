@@ -27,7 +27,7 @@ def compute_teacher_outputs(
     model = InferenceModel(RunDirectory(config.teacher))
     paths = {
         key: getattr(config, key)
-        for key in ("source", "target", "labels", "classes", "data", "lists")
+        for key in ("source", "target", "labels", "classes", "rename_classes", "data", "lists")
     }
     teacher_config = replace(
         model.config,
