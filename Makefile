@@ -22,7 +22,7 @@ BENCHMARK = $(RESHIFT) benchmark $@ --data "$(DATA)" --out "$(RUNS)/$@" --seeds 
 	$(if $(JOBS),--jobs $(JOBS)) $(ARGS)
 
 .DEFAULT_GOAL := help
-.PHONY: help setup ivis browser demo test test-fast survive fuzz lint docs dashboard leaderboard scale bench \
+.PHONY: help setup ivis browser demo test test-fast survive fuzz lint docs dashboard leaderboard robustness scale bench \
 	shapes coil20 office-home domainnet office31 ablations sensitivity particles orientation \
 	visda office-home-unsupervised domainnet-unsupervised
 
@@ -89,6 +89,10 @@ leaderboard: setup ## The default and its baselines on each data set in DATA, or
 	test "$(DATA)" != data || $(BIN)/python -m experiments.benchmarks.digits data/digits
 	$(RESHIFT) leaderboard --data "$(DATA)" --out "$(RUNS)/$@" --seeds $(SEEDS) \
 		$(if $(METHOD),--variants $(METHOD)) $(if $(TASK),--tasks $(TASK)) $(ARGS)
+
+robustness: DATA ?= data
+robustness: setup ## The default's frozen stage on perturbed pools, with each data set in DATA held out
+	$(BIN)/python -m experiments.benchmarks.robustness "$(DATA)" "$(RUNS)/$@"
 
 scale: setup ## The default's time and memory on pools of 10,000 and 100,000 images
 	$(BIN)/python -m experiments.speed.scale

@@ -12,31 +12,31 @@ class Recipe:
     component_count: int = 128  # Principal components per backbone.
     duplicate_distance: float = 0.15  # Relative to the pool's root mean square distance.
     ridge_penalty: float = 0.002
-    source_weight: float = 12.0
-    name_weight: float = 0.9
-    prototype_weight: float = 32.0
+    source_weight: float = 10.0
+    name_weight: float = 0.75
+    prototype_weight: float = 40.0
     prototype_prior_count: float = 4.0  # A source class counts as this many target images.
-    graph_weight: float = 6.5
+    graph_weight: float = 5.0
     neighbour_count: int = 6
-    iteration_count: int = 12
+    iteration_count: int = 8
     # The domain shift's fraction of the mean offset: a logistic model of `ShiftSignals`.
-    shift_intercept: float = -0.56
-    shift_coefficients: tuple[float, ...] = (-7.64, 2.08, 7.93)
+    shift_intercept: float = 6.65
+    shift_coefficients: tuple[float, ...] = (-8.12, 2.38)
     # Unknown classes, in standard deviations.
     min_name_separation: float = 1.3  # Between a source image's own class and the best other.
     min_mode_separation: float = 3.3  # Between the pool's known and unknown images.
     unknown_mean_margin: float = 0.5  # Unknown images may score this far above a missing class.
     # Target labels.
     label_noise_variance: float = 0.3  # Relative to the variance of the features.
+    diffusion_steps: int = 8  # How far a label reaches on the graph.
     min_label_weight: float = 0.2  # Of labels that are no representative sample.
-    diffusion_steps: int = 8
     # Fine-tuning. The network's weight is a logistic model of `NetworkSignals`.
-    sufficient_accuracy: float = 0.9  # From this estimate on, frozen features suffice.
-    network_intercept: float = 0.0
-    network_coefficients: tuple[float, ...] = (10.0, 0.0)
+    sufficient_accuracy: float = 0.95  # From this estimate on, frozen features suffice.
+    network_intercept: float = -24.0
+    network_coefficients: tuple[float, ...] = (30.0, -24.0)
     # Trust: a logistic model of `TrustSignals`, and the half width of its range, in logits.
     accuracy_intercept: float = 0.0
-    accuracy_coefficients: tuple[float, ...] = (1.0,)
+    accuracy_coefficients: tuple[float, ...] = (0.6, 1.0, 1.0)
     accuracy_margin: float = 1.0
     accepted_confidence: float = 0.9
 

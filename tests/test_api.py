@@ -13,7 +13,6 @@ import torch
 from PIL import Image
 
 import reshift
-from experiments.config.backbones import CONVNEXT, DINO_SMALL
 from tests.helpers import create_dataset, read_csv, write_hub_cache
 
 EXAMPLES = re.findall(
@@ -117,7 +116,11 @@ assert result.classes == ["blue", "green", "red"]
 
 
 def test_adapt_example_runs_and_preserves_process_state(run_script):
-    run_script(STATE_SCRIPT.format(example=EXAMPLES[0]), DINO_SMALL, CONVNEXT)
+    """The default backbones have 1.9 GB, so the example gets a small one."""
+    example = EXAMPLES[0].replace(
+        "output_directory=", 'backbone="test_resnet.r160_in1k", output_directory='
+    )
+    run_script(STATE_SCRIPT.format(example=example), "test_resnet.r160_in1k")
 
 
 def test_adapt_preserves_torch_state_and_logger_levels(dataset, tmp_path):

@@ -78,7 +78,8 @@ def _describe_images(result: AuditResult, population: int) -> str:
     if not result.certified_count:
         counts = {key.partition(", as")[0]: count for key, count in counts.items()}
     parts = "; ".join(f"{count:,} {key}" for key, count in counts.items() if count)
-    return f"The pool has {result.population_count + result.given_count:,} images, counting copies: {parts}."
+    total = result.population_count + result.given_count
+    return f"The pool has {total:,} images, counting any copies: {parts}."
 
 
 def _describe_recall(name: str, metrics: ClassMetrics, uniform_count: int) -> str:

@@ -39,9 +39,9 @@ def compute_regression_features(
     vectors: np.ndarray, graph: sparse.csr_array, recipe: Recipe
 ) -> np.ndarray:
     """Append each unit vector's average over its region, so that a label reaches its cluster."""
-    diffused, restart = vectors, 1 / max(recipe.diffusion_steps, 1)
+    graph, diffused = graph[:, graph.shape[1] - len(vectors) :], vectors
     for _ in range(recipe.diffusion_steps):
-        diffused = restart * vectors + (1 - restart) * (graph @ diffused)
+        diffused = graph @ diffused + vectors / np.float32(recipe.diffusion_steps)
     features = np.concatenate([vectors, normalise_rows(diffused)], axis=1) / np.float32(2**0.5)
     return features - features.mean(axis=0)
 

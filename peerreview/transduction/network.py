@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 from peerreview.recipe import Recipe
 from peerreview.transduction.evidence import Evidence, normalise_rows
 from peerreview.transduction.inference import Posterior
-from peerreview.transduction.signals import measure_graph_consistency
+from peerreview.transduction.signals import correct_for_chance, measure_graph_consistency
 
 PROBABILITY_FLOOR = 0.02  # Divided by the class count. The network alone excludes no class.
 
@@ -23,8 +23,8 @@ class NetworkOutputs(NamedTuple):
 
 
 class NetworkSignals(NamedTuple):
-    consistency_gain: float  # On the frozen features' graph, over the frozen classifier's labels.
-    source_accuracy: float
+    source_accuracy: float  # Beyond chance, and with the pool's BatchNorm statistics.
+    consistency_deficit: float  # On the frozen features' graph, against the frozen classifier.
 
 
 def create_network_outputs(
@@ -42,7 +42,11 @@ def measure_network_signals(
         measure_graph_consistency(evidence, logits.argmax(axis=1))
         for logits in (network.logits, frozen.initial_logits)
     )
-    return NetworkSignals(network_score - frozen_score, network.source_accuracy)
+    return NetworkSignals(
+        source_accuracy=correct_for_chance(network.source_accuracy, evidence.class_count),
+        # Self-training makes even wrong labels consistent, so a surplus is no evidence.
+        consistency_deficit=max(frozen_score - network_score, 0),
+    )
 
 
 def weigh_network(

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from peerreview.recipe import Recipe
 from peerreview.transduction import few_shot, shift, trust
@@ -41,12 +42,18 @@ class Assessment(NamedTuple):
 
 def adapt_without_labels(evidence: Evidence, recipe: Recipe) -> Adaptation:
     model = fit_source_model(evidence, recipe)
-    signals = shift.measure_shift_signals(evidence, model, recipe)
-    shift_fraction = shift.estimate_shift_fraction(signals, recipe)
+    shift_signals = shift.measure_shift_signals(evidence, model, recipe)
+    shift_fraction = shift.estimate_shift_fraction(shift_signals, recipe)
     posterior = infer_posterior(evidence, model, shift_fraction, recipe)
     vectors = _compute_target_vectors(evidence)
     unknown = detect_unknown_images(evidence, vectors, recipe)
-    estimate = _estimate_accuracy(evidence, model, shift_fraction, posterior, unknown, recipe)
+    accuracy = float(softmax(posterior.initial_logits, axis=1).max(axis=1).mean())
+    if len(evidence.source):  # Otherwise only the names' own confidence is available.
+        signals = measure_trust_signals(
+            evidence, model, shift_fraction, posterior.labels, unknown <= 0.5
+        )
+        accuracy = trust.predict_accuracy(signals, evidence.class_count, recipe)
+    estimate = trust.add_range(accuracy, recipe)
     return Adaptation(evidence, model, shift_fraction, vectors, unknown, posterior, estimate)
 
 
@@ -54,35 +61,28 @@ def add_network(
     frozen: Adaptation, network: NetworkOutputs, labels: np.ndarray, recipe: Recipe
 ) -> Adaptation:
     """The network replaces the source's and the names' terms in proportion to its weight."""
-    evidence, model, shift_fraction = frozen[:3]
-
-    def infer(weight: float) -> Posterior:
-        return infer_posterior(evidence, model, shift_fraction, recipe, network.logits, weight)
-
-    validation_rows = np.flatnonzero(~network.is_trained[: len(labels)])
-    outcomes = [
-        p.labels[validation_rows] == labels[validation_rows] for p in (infer(1), frozen.posterior)
-    ]
-    win_count = float(outcomes[0].sum() - outcomes[1].sum())
-    if len(labels):  # Labels of only the errors would favour whichever model did not make them.
-        win_count *= min(
+    evidence, model, shift_fraction = frozen.evidence, frozen.model, frozen.shift_fraction
+    tuned = infer_posterior(evidence, model, shift_fraction, recipe, network.logits, 1.0)
+    win_count = 0.0
+    if len(labels):
+        rows = np.flatnonzero(~network.is_trained[: len(labels)])
+        wins, losses = ((p.labels[rows] == labels[rows]).sum() for p in (tuned, frozen.posterior))
+        # Labels of only one model's errors would favour the other.
+        win_count = float(wins - losses) * min(
             few_shot.measure_representativeness(labels, p.probabilities, frozen.estimate.value)
-            for p in (frozen.posterior, infer(1))
+            for p in (tuned, frozen.posterior)
         )
     weight = weigh_network(evidence, frozen.posterior, network, shift_fraction, win_count, recipe)
-    posterior = infer(weight)
-    estimate = _estimate_accuracy(
-        evidence, model, shift_fraction, posterior, frozen.unknown, recipe
-    )
+    posterior = infer_posterior(evidence, model, shift_fraction, recipe, network.logits, weight)
+    agreement = float((tuned.labels == network.logits.argmax(axis=1)).mean())
+    accuracy = (1 - weight) * frozen.estimate.value + weight * agreement * network.source_accuracy
     # The network has memorised its training labels, so the regression could learn nothing there.
     logits = np.where(network.is_trained[:, None], frozen.posterior.logits, posterior.logits)
+    parts = frozen.vectors * (1 - weight / 2) ** 0.5, network.vectors * (weight / 2) ** 0.5
     return frozen._replace(
-        vectors=np.concatenate(
-            [frozen.vectors * (1 - weight / 2) ** 0.5, network.vectors * (weight / 2) ** 0.5],
-            axis=1,
-        ),
+        vectors=np.concatenate(parts, axis=1),
         posterior=posterior._replace(logits=logits),
-        estimate=estimate,
+        estimate=trust.add_range(accuracy, recipe),
         network=network,
         network_weight=weight,
     )
@@ -123,8 +123,7 @@ def apply_labels(
         weight = few_shot.measure_representativeness(labels, sharp, estimate.value)
         # The labels overrule a calibrated prior more easily, which only a fair sample may do.
         prior = weight * calibrated + (1 - weight) * sharp
-        graph = evidence.graph[:, len(evidence.source) :]
-        features = few_shot.compute_regression_features(adaptation.vectors, graph, recipe)
+        features = few_shot.compute_regression_features(adaptation.vectors, evidence.graph, recipe)
         scores = few_shot.regress_residuals(features, prior, labels, weight, recipe)
         suspect_rows = few_shot.find_suspect_labels(scores, calibrated, labels)
         suspect_rows = suspect_rows[labels[suspect_rows] < evidence.class_count]
@@ -136,8 +135,11 @@ def apply_labels(
         weights = np.full(len(labels), weight)
         if adaptation.network and adaptation.network_weight > 0.5:
             weights[adaptation.network.is_trained[: len(labels)]] = 0
-        estimate = trust.update_estimate(
+        updated = trust.update_estimate(
             estimate, prior[~is_unknown], scores[~is_unknown], labels, weights
+        )
+        estimate = AccuracyEstimate(
+            *(weight * np.array(updated) + (1 - weight) * np.array(estimate)).tolist()
         )
     return Assessment(scores[:, :class_count], is_unknown, estimate, suspect_rows)
 
@@ -146,17 +148,3 @@ def _compute_target_vectors(evidence: Evidence) -> np.ndarray:
     """Half whitening: each component is divided by the root of its standard deviation."""
     offsets = evidence.target - evidence.target.mean(axis=0)
     return normalise_parts(offsets / np.sqrt(offsets.std(axis=0) + 1e-6), evidence.columns)
-
-
-def _estimate_accuracy(
-    evidence: Evidence,
-    model: SourceModel,
-    shift_fraction: float,
-    posterior: Posterior,
-    unknown: np.ndarray,
-    recipe: Recipe,
-) -> AccuracyEstimate:
-    signals = measure_trust_signals(
-        evidence, model, shift_fraction, posterior, unknown < 0.5, recipe
-    )
-    return trust.estimate_accuracy(signals, evidence.class_count, recipe)

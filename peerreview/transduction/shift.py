@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
-from scipy.stats import entropy
 
 from peerreview.recipe import Recipe
 from peerreview.transduction.evidence import Evidence
@@ -18,14 +17,10 @@ from peerreview.transduction.source_model import SourceModel
 class ShiftSignals(NamedTuple):
     uncentred_skew: float  # The largest class fraction without centring: 0 if even, up to 1.
     log_offset: float  # The offset's length in the classifier's outputs, relative to a class's.
-    centred_entropy: float  # Of the class fractions after centring: 1 if even.
 
 
 def measure_shift_signals(evidence: Evidence, model: SourceModel, recipe: Recipe) -> ShiftSignals:
-    uncentred, centred = (
-        infer_posterior(evidence, model, fraction, recipe).probabilities.mean(axis=0)
-        for fraction in (0.0, 1.0)
-    )
+    uncentred = infer_posterior(evidence, model, 0.0, recipe).probabilities.mean(axis=0)
     chance = 1 / evidence.class_count
     offset = np.linalg.norm((evidence.target.mean(axis=0) - model.centre) @ model.weight)
     class_offset = np.linalg.norm(model.class_offsets @ model.weight)
@@ -33,7 +28,6 @@ def measure_shift_signals(evidence: Evidence, model: SourceModel, recipe: Recipe
     return ShiftSignals(
         uncentred_skew=float((uncentred.max() - chance) / (1 - chance)),
         log_offset=float(np.log((offset + 1e-6) / (class_offset + 1e-6))),
-        centred_entropy=float(entropy(centred, base=evidence.class_count)),
     )
 
 

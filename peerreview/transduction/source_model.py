@@ -24,6 +24,8 @@ class SourceModel(NamedTuple):
     name_scales: np.ndarray  # (classes,)
     class_offsets: np.ndarray  # Of the classes with images, from `centre`.
     has_images: np.ndarray
+    training_accuracy: float
+    mean_square_output: float  # Of the classifier, on the source.
 
 
 def fit_source_model(evidence: Evidence, recipe: Recipe) -> SourceModel:
@@ -37,17 +39,21 @@ def fit_source_model(evidence: Evidence, recipe: Recipe) -> SourceModel:
     covariance = (vectors.T * weights) @ vectors
     regulariser = recipe.ridge_penalty * np.eye(len(covariance), dtype=np.float32)
     targets = (vectors.T * weights) @ (labels - has_images / np.float32(present_count))
+    weight = np.linalg.solve(covariance + regulariser, targets)
+    outputs = vectors @ weight
     scale = _fit_name_scale(evidence.source_cosines - cosine_centre, labels, weights)
     return SourceModel(
         centre=centre,
         cosine_centre=cosine_centre,
         class_means=class_weights @ vectors,
         covariance=covariance,
-        weight=np.linalg.solve(covariance + regulariser, targets),
+        weight=weight,
         # A class without images has no other evidence.
         name_scales=np.where(has_images, scale, MAX_NAME_SCALE).astype(np.float32),
         class_offsets=(class_weights @ evidence.source - centre)[has_images],
         has_images=has_images,
+        training_accuracy=float(weights @ (outputs.argmax(axis=1) == labels.argmax(axis=1))),
+        mean_square_output=float(weights @ np.square(outputs).sum(axis=1)),
     )
 
 

@@ -21,15 +21,17 @@ class AccuracyEstimate(NamedTuple):
     high: float
 
 
-def estimate_accuracy(
-    signals: tuple[float, ...], class_count: int, recipe: Recipe
-) -> AccuracyEstimate:
-    """The logistic model predicts the accuracy beyond chance. The range may fall below chance."""
-    chance = 1 / class_count
+def predict_accuracy(signals: tuple[float, ...], class_count: int, recipe: Recipe) -> float:
+    """The logistic model predicts the accuracy beyond chance."""
     log_odds = recipe.accuracy_intercept + np.dot(recipe.accuracy_coefficients, signals)
-    value = min(chance + (1 - chance) * expit(log_odds), MAX_ESTIMATE)
-    low, high = expit(logit(value) + np.array([-1, 1]) * recipe.accuracy_margin)
-    return AccuracyEstimate(float(value), float(low), float(high))
+    return float((1 + (class_count - 1) * expit(log_odds)) / class_count)
+
+
+def add_range(accuracy: float, recipe: Recipe) -> AccuracyEstimate:
+    """The range is symmetric in log odds, and reaches 1 if it passes `MAX_ESTIMATE`."""
+    value = float(np.clip(accuracy, 1 - MAX_ESTIMATE, MAX_ESTIMATE))
+    low, high = expit(logit(value) + np.array([-1, 1]) * recipe.accuracy_margin).tolist()
+    return AccuracyEstimate(value, low, high if high < MAX_ESTIMATE else 1.0)
 
 
 def update_estimate(
@@ -52,8 +54,8 @@ def update_estimate(
         return brentq(lambda c: expit(prior_logits + c).mean() - accuracy, -50, 50)
 
     prior_logits = compute_logits(prior).astype(float)
-    start, low, high = map(find_intercept, estimate)
-    precision = (2 * NORMAL_QUANTILE / (high - low)) ** 2
+    start = find_intercept(estimate.value)
+    precision = (NORMAL_QUANTILE / (start - find_intercept(estimate.low))) ** 2
     held_out, unlabelled = np.split(compute_logits(scores).astype(float), [len(labels)])
     is_correct = scores[: len(labels)].argmax(axis=1) == labels
 
@@ -65,7 +67,9 @@ def update_estimate(
     margin = NORMAL_QUANTILE * (label_weights @ (fitted * (1 - fitted)) + precision) ** -0.5
     value, low, high = (expit(unlabelled + intercept + c).mean() for c in (0, -margin, margin))
     value = min(value, MAX_ESTIMATE)
-    return AccuracyEstimate(float(value), float(min(low, value)), float(high))
+    return AccuracyEstimate(
+        float(value), float(min(low, value)), float(high) if high < MAX_ESTIMATE else 1.0
+    )
 
 
 def fit_temperature(logits: np.ndarray, mean_confidence: float) -> float:

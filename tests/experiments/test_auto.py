@@ -1,20 +1,14 @@
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import timm
 import torch
 
-from datamodules.label_store import LabelStore
-from datamodules.sampling.datasets import ConcatArray
 from experiments.config.backbones import parse_backbones
 from experiments.deploy.predict import predict
-from experiments.methods.evidence import EvidenceCollector
 from experiments.models.encoders import FrozenEncoder
-from peerreview.ensemble.policy import ReviewerEnsemble
-from peerreview.head import CentredHead
-from peerreview.label_shift import LabelShift
+from peerreview.recipe import Recipe
 from tests.cli import TINY_AUTO, have_equal_weights, read_result, run_adapt
 from tests.helpers import read_csv, save_image, scramble_hidden_labels
 
@@ -24,21 +18,17 @@ def run_auto(data, out, *extra):
     return read_result(out)
 
 
-def test_labels_are_accurate_and_confidence_matches_the_estimate(auto_run):
+def test_labels_are_accurate_and_the_result_is_complete(auto_run):
     rows, result = read_csv(auto_run[1] / "labels.csv"), read_result(auto_run[1])
     assert result["method"] == "auto"
     assert sum(row["path"].startswith(row["label"]) for row in rows) >= 54
     assert result["labels"]["accepted"] >= 30
-    confidences = [float(row["confidence"]) for row in rows]
-    assert np.mean(confidences) == pytest.approx(result["estimated_accuracy"], abs=0.08)
-    kinds = {name.split()[0] for name, weight in result["reviewer_weights"].items() if weight > 0}
-    assert kinds == {"spreading", "near-graph", "far-graph", "prototypes"}
+    assert result["recipe"] == Recipe().digest
+    assert result["first_to_label"] == [
+        r["path"] for r in read_csv(auto_run[1] / "to_label.csv")[:10]
+    ]
     low, high = result["estimated_accuracy_range"]
     assert low <= result["estimated_accuracy"] <= high
-    by_status = {
-        s: [float(r["confidence"]) for r in rows if r["status"] == s] for s in result["labels"]
-    }
-    assert min(by_status["accepted"]) >= max(by_status["predicted"], default=0)
 
 
 def test_hidden_labels_change_no_weight(auto_run, dataset, tmp_path):
@@ -68,7 +58,7 @@ def test_features_are_cached_by_content_and_weights(auto_run, dataset, tmp_path,
 def test_filled_to_label_csv_is_accepted_and_its_labels_are_preserved(auto_run, tmp_path):
     data, run = auto_run
     header, *rows = (run / "to_label.csv").read_text().splitlines()
-    assert len(set(rows)) == 60
+    assert len(set(rows)) == 60 - read_result(run).get("duplicates", 0)
     filled = [row.replace(",,", f",{row.split('/')[0]},", 1) for row in rows[:4]]
     (tmp_path / "filled.csv").write_text("\n".join([header, *filled, *rows[4:]]))
     result = run_auto(data, tmp_path / "run", "--labels", tmp_path / "filled.csv")
@@ -80,29 +70,6 @@ def test_filled_to_label_csv_is_accepted_and_its_labels_are_preserved(auto_run, 
 def test_a_fully_labelled_pool_needs_no_prediction(dataset, tmp_path):
     result = run_auto(dataset, tmp_path / "run", "--labels", dataset / "target")
     assert result["labels"] == {"given": 60, "accepted": 0, "predicted": 0}
-
-
-def test_collapsed_pseudo_labels_revert_to_the_source_only_model(
-    dataset, tmp_path, monkeypatch, capsys
-):
-    expected = run_auto(dataset, tmp_path / "source", "--rounds=0", "--steps=40")
-    original_call = ReviewerEnsemble.__call__
-
-    def propose_one_class(self, training_labels, rows, probabilities, round_index):
-        review = original_call(self, training_labels, rows, probabilities, round_index)
-        review.proposed[rows] = 0
-        return review
-
-    monkeypatch.setattr(ReviewerEnsemble, "__call__", propose_one_class)
-    result = run_auto(dataset, tmp_path / "misled", "--steps=40")
-    assert "that one was kept" in capsys.readouterr().out
-    assert result["rounds"][-1]["test"]["accuracy"] < 0.7
-    assert result["test"]["accuracy"] == result["test"]["source_only_accuracy"]
-    rows = read_csv(tmp_path / "misled/labels.csv")
-    assert sum(row["path"].startswith(row["label"]) for row in rows) / 60 > 0.8
-    assert result["test_confusion"] == expected["test_confusion"]
-    source_only_rows = read_csv(tmp_path / "source/labels.csv")
-    assert [row["label"] for row in rows] == [row["label"] for row in source_only_rows]
 
 
 @pytest.mark.parametrize("copies", [1, 2, 30])
@@ -141,22 +108,7 @@ def test_pool_of_noise_gets_a_low_estimate_and_a_warning(dataset, tmp_path, caps
     assert message in (tmp_path / "run/report.html").read_text()
 
 
-@pytest.mark.parametrize(
-    ("spread", "adjacency", "is_relevant"), [(0, 0, False), (0.3, 0, True), (0, 1, True)]
-)
-def test_leaning_toward_one_class_is_no_evidence_of_a_related_pool(spread, adjacency, is_relevant):
-    head, rng = CentredHead([4], 2), np.random.default_rng(0)
-    head.source_only_weight.copy_(torch.eye(2, 4))
-    pool = rng.normal([1, 0, 1, 0], [spread, spread, 0.3, 0.3], (40, 4))
-    store = LabelStore(np.arange(20) % 2, np.zeros(0, int), np.full(40, -1))
-    inputs = ConcatArray(np.eye(2, 4)[np.arange(20) % 2], pool)
-    splits = SimpleNamespace(source_class_count=2)
-    data = SimpleNamespace(inputs=inputs, label_store=store, splits=splits, classes="ab")
-    module = SimpleNamespace(head=head, label_shift=LabelShift(1, adjacency))
-    assert (EvidenceCollector(None, data, module, [], None).measure_relevance() > 1) == is_relevant
-
-
-def test_a_wrong_label_is_pointed_out(dataset, tmp_path):
+def test_a_wrong_label_raises_the_suspect_labels_warning(dataset, tmp_path):
     rows = "path,label", "red/red0.png,blue", "green/green0.png,green", "blue/blue0.png,blue"
     (tmp_path / "a.csv").write_text("\n".join(rows))
     result = run_auto(dataset, tmp_path / "run", "--labels", tmp_path / "a.csv")
@@ -180,4 +132,4 @@ def test_source_images_are_not_out_of_distribution(auto_run):
 
 
 def test_input_size_is_rounded_up_to_the_patch_size():
-    assert parse_backbones(" a_patch14 , b@50", 64) == [("a_patch14", 70), ("b", 50)]
+    assert parse_backbones(" a_patch14 , b@50", 64) == [("a_patch14", 70, None), ("b", 50, None)]

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from experiments.cli.main import main
 from experiments.config import backbones
 from experiments.deploy.predict import predict
-from experiments.methods import evidence
+from experiments.methods import feature_set
 from experiments.models.backbones import create_backbone
 from experiments.models.encoders import FrozenEncoder
 from experiments.models.hub import fetch_weights, parse_pins, pin_weights
@@ -68,7 +68,7 @@ def adapt(model, dataset, tmp_path, monkeypatch):
     vectors = encoder(patches).numpy()
     by_word = dict(zip(COLOURS, vectors - vectors.mean(axis=0), strict=True))
     monkeypatch.setattr(
-        evidence, "embed_descriptions", lambda *a: np.stack([by_word[d] for d in a[2]])
+        feature_set, "embed_descriptions", lambda *a: np.stack([by_word[d] for d in a[2]])
     )
 
     def run(name, *options):
@@ -94,7 +94,7 @@ def test_text_tower_matches_open_clip(model):
 
 def test_class_file_adds_a_class_without_images(adapt, dataset, tmp_path):
     shutil.rmtree(dataset / "source/red")
-    (tmp_path / "a.csv").write_text("label,description\nred,\nGreen,green\n")
+    (tmp_path / "a.csv").write_text("label,description\nred,\nGreen,green\nblue,\n")
     rows = adapt("run", f"--source={dataset / 'source'}", f"--classes={tmp_path / 'a.csv'}")
     assert count_correct(rows) >= 54
 
@@ -112,7 +112,7 @@ def test_class_file_replaces_the_source(adapt, dataset, tmp_path):
     )
 
 
-def test_permuted_names_do_no_harm(adapt, dataset, tmp_path):
+def test_permuted_names_leave_labels_unchanged(adapt, dataset, tmp_path):
     (tmp_path / "a.csv").write_text("label,description\nred,green\ngreen,blue\nblue,red\n")
     source = f"--source={dataset / 'source'}"
     expected = adapt("without", source, "--panel.without=class-names")

@@ -1,13 +1,16 @@
 import signal
 
+import huggingface_hub
+import numpy as np
 import pytest
-import torch
 
+from experiments.artifacts.run_directory import RunDirectory
+from experiments.config import presets
 from experiments.deploy.predict import predict
-from experiments.methods.domain_gap import DomainGapStage
-from muvo import MuvoModule
+from experiments.labelling.api import PageApi, PageRequest
+from experiments.methods import default, network_tuning
 from tests.cli import TINY_AUTO, build_adapt_arguments, read_result, record_steps
-from tests.helpers import read_csv
+from tests.helpers import COLOURS, read_csv, save_image, write_hub_cache
 from tests.processes import interrupt_run
 
 METHOD = (
@@ -56,12 +59,66 @@ def test_killed_stage_resumes_exactly(create_arguments, tmp_path):
         assert read_csv(tmp_path / "run" / name) == read_csv(tmp_path / "expected" / name)
 
 
-def test_network_that_disagrees_with_the_frozen_backbones_is_dropped(
-    create_arguments, tmp_path, monkeypatch
-):
+def test_kill_in_the_final_round_changes_nothing(create_arguments, tmp_path):
+    (tmp_path / "a.csv").write_text("path,label\nred/red0.png,red\nblue/blue0.png,green\n")
+    options = "--fine-tune=false", "--labels", tmp_path / "a.csv"
+    record_steps(create_arguments("expected", *options))
+    interrupt_run(create_arguments("run", *options), 3, signal.SIGKILL)
+    assert record_steps(create_arguments("run", *options)) == PROBE_STEPS[36:]
+    for name in ("labels.csv", "to_label.csv"):
+        assert read_csv(tmp_path / "run" / name) == read_csv(tmp_path / "expected" / name)
+    actual, expected = (
+        read_result(tmp_path / name) | {"seconds": 0} for name in ("run", "expected")
+    )
+    assert actual == expected
+
+
+def test_preliminary_labels_come_first_and_the_stage_can_be_dropped(create_arguments, tmp_path):
     record_steps(create_arguments("expected", "--fine-tune=false"))
-    monkeypatch.setattr(DomainGapStage, "is_required", staticmethod(lambda *_: True))
-    monkeypatch.setattr(MuvoModule, "forward", lambda _, images: torch.zeros(len(images), 3))
-    assert record_steps(create_arguments("run", "--fine-tune=auto")) == [*PROBE_STEPS, *range(16)]
-    assert "which looked worse" in read_result(tmp_path / "run")["selection"]
-    assert read_csv(tmp_path / "run/labels.csv") == read_csv(tmp_path / "expected/labels.csv")
+    interrupt_run(create_arguments("run"), 9, signal.SIGKILL)
+    run, expected_rows = tmp_path / "run", read_csv(tmp_path / "expected/labels.csv")
+    assert read_csv(run / "labels.csv") == expected_rows and not (run / "result.json").exists()
+    assert PageApi(RunDirectory(run)).get_queue(PageRequest())["items"]
+    assert record_steps(create_arguments("run", "--fine-tune=false")) == []
+    assert read_csv(run / "labels.csv") == expected_rows
+    assert not list(run.glob("*backup*")) and not (run / "preliminary.json").exists()
+
+
+def test_a_changed_recipe_or_enough_labels_train_a_new_network(
+    create_arguments, dataset, monkeypatch
+):
+    def count_tuning_steps(name, *options):
+        return len(record_steps(create_arguments(name, "--rounds=0", "--steps=2", *options))) - 4
+
+    assert [count_tuning_steps(name) for name in ("first", "second")] == [16, 0]
+    monkeypatch.setattr(network_tuning, "MIN_LABEL_COUNT", 20)
+    assert (
+        count_tuning_steps("labelled", "--labels", dataset / "test", "--test", dataset / "target")
+        == 16
+    )
+    assert "train/labelled" in read_csv(dataset.with_name("labelled") / "metrics.csv")[-2]
+    monkeypatch.setitem(presets.DOMAIN_GAP_MUVO, "threshold", 0.71)
+    assert count_tuning_steps("changed") == 16
+
+
+@pytest.mark.parametrize(
+    ("is_pool_noise", "has_weights", "expected"),
+    [(True, True, "fine-tuned"), (False, True, "frozen"), (True, False, "not_fine_tuned")],
+)
+def test_auto_fine_tunes_unless_frozen_features_suffice_or_it_is_offline(
+    create_arguments, dataset, tmp_path, monkeypatch, is_pool_noise, has_weights, expected
+):
+    rng, names = np.random.default_rng(0), ["test_vit.r160_in1k", "test_resnet.r160_in1k"]
+    for file in dataset.glob("target/*/*"):
+        colour = (128, 128, 128) if is_pool_noise else COLOURS[file.parent.name]
+        save_image(file, rng.normal(colour, 9, (32, 32, 3)))
+    write_hub_cache(tmp_path / "hub", *names[: 1 + has_weights])
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(default, "MIN_IMAGES_PER_DOMAIN", 3)
+    options = f"--backbone={names[0]}@32", f"--fine-tune-backbone={names[1]}@32/3", "--rounds=1"
+    record_steps(create_arguments("run", *options, "--pretrained=true", "--fine-tune=auto"))
+    result = read_result(tmp_path / "run")
+    assert ("fine-tuned" in result["selection"]) == (expected == "fine-tuned")
+    assert ("not_fine_tuned" in [w["code"] for w in result["warnings"]]) == (not has_weights)
+    assert (f"{names[1]}:0" in (tmp_path / "run/config.yaml").read_text()) == has_weights

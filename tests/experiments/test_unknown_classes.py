@@ -1,13 +1,17 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 import reshift
+from experiments.benchmarks.robustness.perturbations import create_unknown_classes
 from experiments.cli.main import main
-from experiments.methods.evidence import EvidenceCollector
-from peerreview.ensemble.open_set import detect_unknown_images
+from peerreview.recipe import Recipe
+from peerreview.transduction import pipeline
+from peerreview.transduction.pipeline import adapt_without_labels
 from tests.cli import TINY_AUTO, have_equal_weights, read_result, run_adapt
 from tests.experiments.test_distill import build_arguments
 from tests.helpers import read_csv, save_image
+from tests.peerreview.features import build_case, create_task
 
 
 def add_images(dataset, name, colour, splits=("target",)):
@@ -33,7 +37,14 @@ def test_labels_add_a_class_and_unknown(dataset, tmp_path):
     (tmp_path / "few.csv").write_text("path,label\n" + "".join(rows))
     run = tmp_path / "run"
     assert (
-        run_adapt(dataset, run, f"--labels={tmp_path}/few.csv", "--report=true", method=TINY_AUTO)
+        run_adapt(
+            dataset,
+            run,
+            f"--labels={tmp_path}/few.csv",
+            "--report=true",
+            "--allow-new-classes=true",
+            method=TINY_AUTO,
+        )
         == 0
     )
     result, labels = read_result(run), read_csv(run / "labels.csv")
@@ -44,15 +55,15 @@ def test_labels_add_a_class_and_unknown(dataset, tmp_path):
 
 
 def test_detected_images_are_flagged_by_the_run_and_by_predict(dataset, tmp_path, monkeypatch):
-    """The detection itself needs a text tower, so the images' brightness stands in for it."""
+    """The detection needs a text tower, so the pool's most distant cluster stands in for it."""
     add_images(dataset, "unknown", (230, 230, 230), ("target", "test"))
-    monkeypatch.setattr(
-        EvidenceCollector,
-        "_detect_unknown",
-        lambda self, _: (
-            (self.data.pixels[self.indices].float().mean((1, 2, 3)) > 200).float().numpy()
-        ),
-    )
+
+    def detect_distant_images(evidence, *_):
+        distances = cdist(evidence.target, evidence.source).min(axis=1)
+        spread = np.linalg.norm(evidence.target - evidence.target[distances.argmax()], axis=1)
+        return (spread < spread.max() / 4).astype("f")
+
+    monkeypatch.setattr(pipeline, "detect_unknown_images", detect_distant_images)
     run, blind_run = tmp_path / "run", tmp_path / "blind"
     assert run_adapt(dataset, run, "--report=true", method=TINY_AUTO) == 0
     rows = read_csv(run / "labels.csv")
@@ -71,17 +82,11 @@ def test_detected_images_are_flagged_by_the_run_and_by_predict(dataset, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("unknown_count", "name_strength", "is_found"),
-    [(300, 1, True), (30, 1, True), (0, 1, False), (300, 0, False)],
+    ("known_count", "name_noise", "is_found"), [(6, 0.2, True), (9, 0.2, False), (6, None, False)]
 )
-def test_detection_needs_a_second_mode_and_meaningful_names(unknown_count, name_strength, is_found):
-    rng, labels = np.random.default_rng(0), np.arange(200) % 5
-    target_labels = np.concatenate([labels, 5 + np.arange(unknown_count) % 3])
-    source, target = (
-        name_strength * np.eye(8, 5)[y] + rng.normal(0, 0.15, (len(y), 5))
-        for y in (labels, target_labels)
-    )
-    vectors = np.eye(8)[target_labels] + rng.normal(0, 0.1, (len(target), 8))
-    unknown = detect_unknown_images(source, labels, target, vectors)
-    assert (unknown is not None) == is_found
-    assert unknown is None or ((unknown > 0.5) == (target_labels >= 5)).all()
+def test_detection_needs_a_second_mode_and_meaningful_names(known_count, name_noise, is_found):
+    task = create_task(class_count=9, name_noise=name_noise)
+    if known_count < 9:
+        task = create_unknown_classes(task, np.random.default_rng(0))
+    unknown = adapt_without_labels(build_case(task).evidence, Recipe()).unknown
+    assert ((unknown > 0.5) == (is_found & (task.true_labels == known_count))).mean() > 0.98

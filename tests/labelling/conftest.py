@@ -2,16 +2,29 @@ import re
 import resource
 import shutil
 import subprocess
+import threading
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 from experiments import RESHIFT_COMMAND
+from experiments.artifacts.run_directory import RunDirectory
+from experiments.labelling.api import PageApi
+from experiments.labelling.server import create_app
 from tests.cli import TINY_AUTO, run_adapt
 from tests.helpers import create_dataset
 
 HOSTILE_NAME = "=<img src=x onerror=alert(1)>'\"&é"
 BROWSER_FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+TIMEOUT_SECONDS = 120
+# Delays every POST request, as a slow tunnel would.
+LATENCY_SCRIPT = """
+const originalFetch = fetch;
+window.fetch = async (path, options) => {
+  if (options?.method === "POST") await new Promise((resolve) => setTimeout(resolve, %d));
+  return originalFetch(path, options);
+};
+"""
 
 
 @pytest.fixture(scope="session")
@@ -31,12 +44,21 @@ def run(original_run, tmp_path):
     return shutil.copytree(original_run, tmp_path / "run")
 
 
+@pytest.fixture
+def client(run):
+    return create_app(PageApi(RunDirectory(run)), "token").test_client()
+
+
 class Server:
-    def __init__(self, run):
-        command = [*RESHIFT_COMMAND, "label", str(run)]
+    def __init__(self, run, *options):
+        command = [*RESHIFT_COMMAND, "label", str(run), *options]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        (timer := threading.Timer(TIMEOUT_SECONDS, self.process.kill)).start()
         matches = (re.search(r"http://\S+", line) for line in self.process.stdout)
-        self.url = next(filter(None, matches))[0]
+        try:
+            self.url = next(filter(None, matches))[0]
+        finally:
+            timer.cancel()
 
     def limit_file_size(self, byte_count):
         """Writes then fail, as on a full disk."""
@@ -44,14 +66,17 @@ class Server:
             self.process.pid, resource.RLIMIT_FSIZE, (byte_count, resource.RLIM_INFINITY)
         )
 
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
 
 @pytest.fixture
 def start_server():
     servers = []
-    yield lambda run: servers.append(Server(run)) or servers[-1]
+    yield lambda *arguments: servers.append(Server(*arguments)) or servers[-1]
     for server in servers:
-        server.process.terminate()
-        server.process.wait()
+        server.stop()
 
 
 @pytest.fixture(scope="module")
@@ -64,18 +89,17 @@ def browser():
 
 @pytest.fixture
 def open_page(browser):
-    """The test fails on a script error, a dialog, or a request to another server."""
+    """The test fails on a script error, a native dialog, or a request to another server."""
     context, faults = browser.new_context(), []
 
-    def open_url(url):
-        page = context.new_page()
+    def open_url(url, latency_ms=0):
+        page, prefixes = context.new_page(), (url.partition("#")[0], "blob:")
+        page.add_init_script(LATENCY_SCRIPT % latency_ms)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("dialog", lambda dialog: faults.append(dialog.dismiss()))
-        page.on(
-            "request", lambda request: request.url.startswith(url) or faults.append(request.url)
-        )
+        page.on("request", lambda r: r.url.startswith(prefixes) or faults.append(r.url))
         page.goto(url)
-        page.wait_for_selector("#image[src]")
+        page.wait_for_selector("#count:not(:empty), #gallery-status:not(:empty)")
         return page
 
     yield open_url

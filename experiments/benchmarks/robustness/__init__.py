@@ -1,0 +1,1 @@
+"""`make robustness`: the default's frozen stage on perturbed pools, each data set held out."""
