@@ -20,8 +20,8 @@ class Recipe:
     neighbour_count: int = 6
     iteration_count: int = 8
     # The domain shift's fraction of the mean offset: a logistic model of `ShiftSignals`.
-    shift_intercept: float = 6.65
-    shift_coefficients: tuple[float, ...] = (-8.12, 2.38)
+    shift_intercept: float = 6.8
+    shift_coefficients: tuple[float, ...] = (-8.2, 2.2)
     # Unknown classes, in standard deviations.
     min_name_separation: float = 1.3  # Between a source image's own class and the best other.
     min_mode_separation: float = 3.3  # Between the pool's known and unknown images.
@@ -35,10 +35,11 @@ class Recipe:
     network_intercept: float = -24.0
     network_coefficients: tuple[float, ...] = (30.0, -24.0)
     # Trust: a logistic model of `TrustSignals`, and the half width of its range, in logits.
-    accuracy_intercept: float = 0.0
-    accuracy_coefficients: tuple[float, ...] = (0.6, 1.0, 1.0)
-    accuracy_margin: float = 1.0
-    accepted_confidence: float = 0.9
+    accuracy_intercept: float = -3.0
+    accuracy_coefficients: tuple[float, ...] = (0.92, 1.6, 3.8)
+    accuracy_margin: float = 2.05
+    accepted_confidence: float = 0.95
+    min_accepting_accuracy: float = 0.4  # No label is accepted if the range starts below this.
 
     @property
     def digest(self) -> str:

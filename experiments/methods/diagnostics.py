@@ -6,11 +6,13 @@ import numpy as np
 
 from datamodules.io.listing import UNKNOWN
 from experiments.artifacts.result import RunWarning
+from peerreview.transduction.signals import correct_for_chance
 from peerreview.transduction.trust import AccuracyEstimate
 
 COLLAPSE_FRACTION = 0.9
 MIN_COLLAPSE_COUNT = 20
 MIN_SUFFICIENT_ACCURACY = 0.85
+MIN_ACCURACY_BEYOND_CHANCE = 0.2
 MAX_LISTED_COUNT = 10
 MANY_FLAGGED_FRACTION = 0.1
 
@@ -39,7 +41,7 @@ def list_warnings(
     labels: np.ndarray,
     classes: Sequence[str],
     estimate: AccuracyEstimate,
-    is_unlike_source: bool,
+    class_count: int,
     suspect_names: Sequence[str],
 ) -> list[RunWarning]:
     messages = {}
@@ -49,9 +51,9 @@ def list_warnings(
             f"{(labels == label).mean():.0%} of the pool is labelled '{classes[label]}'. Unless "
             "you expect that, label a few images and adapt again."
         )
-    if is_unlike_source:
+    if correct_for_chance(estimate.value, class_count) < MIN_ACCURACY_BEYOND_CHANCE:
         messages["unlike_source"] = (
-            "Without target labels, the accuracy on this pool may be no better than chance. Check "
+            f"The estimate, {estimate.value:.0%}, is close to chance, {1 / class_count:.0%}. Check "
             "that --target has images of the source's classes, and look at them in the report."
         )
     if estimate.value < MIN_SUFFICIENT_ACCURACY:

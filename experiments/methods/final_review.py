@@ -57,7 +57,7 @@ def review_final_model(
         labels[is_counted],
         splits.classes,
         estimate,
-        is_unlike_source=adaptation.estimate.low < 1 / evidence.class_count,
+        class_count=evidence.class_count,
         suspect_names=[given_names[row] for row in assessment.suspect_rows],
     )
     return review, Calibration(temperature, estimate, warnings, is_unknown, is_distinct)

@@ -93,5 +93,6 @@ def calibrate_logits(logits: np.ndarray, accuracy: float) -> np.ndarray:
 
 
 def get_acceptance_threshold(estimate: AccuracyEstimate, recipe: Recipe) -> float:
-    """No label is accepted while most of them could be wrong."""
-    return recipe.accepted_confidence if estimate.low >= 0.5 else float("inf")
+    if estimate.low < recipe.min_accepting_accuracy:
+        return float("inf")
+    return recipe.accepted_confidence

@@ -67,9 +67,7 @@ def test_classes_are_checked_for_typing_errors_renamed_merged_and_removed(
         page.keyboard.type(f"n{name}\n")
         page.get_by_role("button", name=button).click()
         expect(page.locator("#search")).to_have_value("")
-    page.keyboard.type("n10\nn10.0\n\n")
-    expect(page.locator("#question")).to_be_visible()
-    page.get_by_role("button", name="Create 10.0").click()
+    page.keyboard.type("n10\nn10.0\n")
     expect(page.locator("#count")).to_have_text("4 labelled")
     page.click("#classes-tab")
     expect(page.locator("#class-rows th")).to_have_text(

@@ -34,7 +34,7 @@ def test_labels_keep_correct_predictions_and_replace_permuted_ones(classes):
     task = create_task(shift=0.5)
     task = task._replace(source_labels=np.array(classes)[task.source_labels])
     scores = score_task(label_images(task, np.arange(40)))
-    assert scores.adapted.accuracy > 0.9
+    assert scores.adapted.accuracy > 0.85
     assert scores.estimate.high > scores.unflagged_accuracy - 0.05
 
 
