@@ -22,7 +22,7 @@ BENCHMARK = $(RESHIFT) benchmark $@ --data "$(DATA)" --out "$(RUNS)/$@" --seeds 
 	$(if $(JOBS),--jobs $(JOBS)) $(ARGS)
 
 .DEFAULT_GOAL := help
-.PHONY: help setup ivis browser demo test test-fast survive fuzz lint docs dashboard leaderboard robustness scale bench \
+.PHONY: help setup ivis browser demo test test-fast survive fuzz lint docs dashboard leaderboard robustness applied-data scale bench \
 	shapes coil20 office-home domainnet office31 ablations sensitivity particles orientation \
 	visda office-home-unsupervised domainnet-unsupervised
 
@@ -89,6 +89,11 @@ leaderboard: setup ## The default and its baselines on each data set in DATA, or
 	test "$(DATA)" != data || $(BIN)/python -m experiments.benchmarks.digits data/digits
 	$(RESHIFT) leaderboard --data "$(DATA)" --out "$(RUNS)/$@" --seeds $(SEEDS) \
 		$(if $(METHOD),--variants $(METHOD)) $(if $(TASK),--tasks $(TASK)) $(ARGS)
+
+applied-data: DATA ?= data
+applied-data: DOWNLOADS ?= downloads
+applied-data: setup ## Prepare the ten applied tasks in DATA, from the data sets in DOWNLOADS
+	$(BIN)/python -m experiments.benchmarks.applied "$(DOWNLOADS)" "$(DATA)"
 
 robustness: DATA ?= data
 robustness: setup ## The default's frozen stage on perturbed pools, with each data set in DATA held out

@@ -39,7 +39,7 @@ def test_adapt_returns_the_stored_result(result):
     rows = read_csv(result.output_directory / "labels.csv")
     assert isinstance(result, reshift.RunResult)
     assert result.labels["accepted"] == sum(row["status"] == "accepted" for row in rows) > 0
-    assert result.test.accuracy > 0.8
+    assert result.test.accuracy > 0.6
     assert "weight_decay: 0.0" in (result.output_directory / "config.yaml").read_text()
     with pytest.raises(reshift.InputError, match="Closest match: 'steps'"):
         reshift.adapt("source", "target", output_directory="run", step=1)

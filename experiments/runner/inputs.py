@@ -132,7 +132,7 @@ def resolve_runtime_config(
             config, muvo=muvo, disabled_augmentations=disabled or None, epoch_steps=epoch_steps
         )
     config = replace(config, backbone=config.backbone or DEFAULT_BACKBONES, image_size=size)
-    if stored and config.spec.freezes_backbone:
+    if stored:
         config = _restore_changed_defaults(config, stored)
     elif config.spec.freezes_backbone:
         config = replace(config, recipe=Recipe().digest)
@@ -164,8 +164,10 @@ def resolve_runtime_config(
 
 def _restore_changed_defaults(config: RunConfig, stored: RunConfig) -> RunConfig:
     """A default may have changed since the run started. `--fine-tune auto` keeps its outcome."""
-    preset = config.spec.presets.get(config.preset or "", {})
-    defaults = {"backbone": preset.get("backbone", DEFAULT_BACKBONES), "fine_tune": "auto"}
+    defaults = {}
+    if config.spec.freezes_backbone:
+        preset = config.spec.presets.get(config.preset or "", {})
+        defaults = {"backbone": preset.get("backbone", DEFAULT_BACKBONES), "fine_tune": "auto"}
     if stored.recipe != Recipe().digest:
         defaults |= {
             key: getattr(RunConfig(), key) for key in ("fine_tune_backbone", "fine_tune_steps")

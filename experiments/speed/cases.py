@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from blender.config import RenderConfig
 from experiments import PYTHON_COMMAND, RESHIFT_COMMAND
-from experiments.config.backbones import get_default_backbones, parse_backbones
+from experiments.config.backbones import DEFAULT_BACKBONES, parse_backbones
 from experiments.config.presets import MUVO_PRESETS, ConfigOverrides
 from experiments.config.resolve import format_flag
 from experiments.speed.baseline.rendering import build_reference_command
@@ -128,7 +128,8 @@ def benchmark_review(workspace: Workspace, is_large: bool) -> Iterator[Row]:
 
 def benchmark_inference(workspace: Workspace, is_large: bool) -> Iterator[Row]:
     (count, size), options = (200, 224) if is_large else (20, 64), workspace.options
-    backbones = parse_backbones(options.get("backbone") or get_default_backbones(size), size)
+    specs = parse_backbones(options.get("backbone") or DEFAULT_BACKBONES, size)
+    backbones = [(spec.name, spec.size) for spec in specs]
     flops = count * measure_function("candidate.count_forward_flops", backbones).value
     tiny = workspace.create_splits(source=PHOTO_CLASS_COUNT, target=PHOTO_CLASS_COUNT)
     overrides = {"image_size": size, "report": False}

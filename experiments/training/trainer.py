@@ -97,6 +97,8 @@ def fit_stage(
     plugins: list[Any] = [checkpoints.AtomicCheckpointIO(stage, callbacks)]
     plugins.append(create_cluster_environment(config))
     os.environ["PYTHONSAFEPATH"] = "1"  # Lightning starts the other ranks without Python's -P.
+    # Lightning enables this check, under which Adam starts CUDA even if the driver is too old.
+    os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
     is_mixed = config.precision == "bf16" and stage.data.inputs_are_images
     trainer = Trainer(
         accelerator=accelerator,

@@ -26,7 +26,7 @@ def parse_labels(tmp_path, text, classes=CLASSES):
     [
         "path,label\na/1.png,mug\né.png,desk lamp\n",
         "\ufeffLabel;PATH\r\nMug;a\\1.png\r\n;\r\nDesk_Lamp;e\u0301.png\r\n;3.png\r\n",
-        "path,label,confidence\npool/a/1.png,mug,0.9\npool/é.png,desk lamp,0.8\n",
+        "path,label,weight\npool/a/1.png,mug,0.9\npool/é.png,desk lamp,0.8\n",
         'My labels\n\npath, label, note\n./a/1.png, mug \né.png, "desk lamp", x\n3.png\n',
     ],
 )

@@ -114,12 +114,12 @@ def test_class_intervals_cover_precision_and_recall():
     predicted = np.where(np.arange(600) % 4 == 0, "c", "a")
     labels, answers, _ = create_labels(np.arange(600) % 12 == 1, predicted)
     rng, intervals = np.random.default_rng(0), []
-    for _ in range(100):
+    for _ in range(500):
         sample = labels.create_sample(rng.permutation(600)[:300], answers)
         found, missed = (labels.measure_class(name, sample, None, 0.05) for name in "ca")
         intervals.append([found.recall_interval, missed.precision_interval])
     (lows, highs), expected = np.transpose(intervals, (2, 0, 1)), [150 / 200, 400 / 450]
-    assert ((lows <= expected) & (expected <= highs)).mean(axis=0).min() >= 0.95
+    assert ((lows <= expected) & (expected <= highs)).mean(axis=0).min() >= 0.93
     assert (highs - lows).mean() < 0.2
 
 

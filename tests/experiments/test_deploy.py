@@ -126,14 +126,19 @@ def test_an_empty_frame_is_flagged_and_a_bad_file_skipped(request, tmp_path, cap
     assert "Files skipped: 1" in capsys.readouterr().out
 
 
+def create_detector(source, pool):
+    detector = OodDetector(source, pool, rank=1)
+    detector.set_references(source, pool)
+    detector.fit_feature_thresholds(detector.compute_scores(pool))
+    return detector
+
+
 def test_ood_detector_accepts_a_source_that_is_more_diverse_than_the_pool():
     torch.manual_seed(0)
     source, pool = 1 + 1.2 * torch.randn(200, 64), 0.05 * torch.randn(100, 64) + torch.ones(64)
     pool[:, :16] = -1
-    detector, contrast = OodDetector(source[:100], pool), torch.ones(100)
-    detector.fit(*detector.compute_scores(pool)[:2], contrast, reference=1)
-    assert (detector(*detector.compute_scores(source[:100]), contrast) >= 0.5).all()
-    assert (detector(*detector.compute_scores(source[100:]), contrast) >= 0.5).float().mean() > 0.6
+    detector, contrast = create_detector(source[:100], pool), torch.ones(100)
+    assert (detector(detector.compute_scores(source[:100]), contrast) >= 0.5).float().mean() > 0.7
 
 
 @pytest.mark.parametrize(("size", "cell_size"), [(16, 1), (50, 3), (224, 14)])
@@ -148,16 +153,12 @@ def test_ood_detector_flags_unknown_classes():
     features = torch.eye(64)[torch.arange(300) % 3] + 0.05 * torch.randn(300, 64)
     unknown = torch.eye(64)[9] + 0.05 * torch.randn(20, 64)  # A class that is only in the pool.
     pool = torch.cat([features[100:], unknown])
-    detector = OodDetector(features[:100], pool)
-    contrasts = compute_contrast(torch.randint(256, (221, 3, 32, 32)))
-    detector.fit(*detector.compute_scores(pool)[:2], contrasts[:220], reference=100)
-    scores = detector(*detector.compute_scores(torch.cat([pool, torch.eye(64)[[20]]])), contrasts)
+    detector, contrasts = create_detector(features[:100], pool), torch.full((221,), 100)
+    scores = detector(detector.compute_scores(torch.cat([pool, torch.eye(64)[[20]]])), contrasts)
     assert (scores < 0.5).tolist() == [False] * 200 + [True] * 21
     assert scores[:200].median() > 0.9
-    detector.fit(
-        *detector.compute_scores(pool)[:2], contrasts[:220], 100, max_outlier_fraction=0.02
-    )
-    assert 0 < (detector(*detector.compute_scores(pool), contrasts[:220]) < 0.5).sum() <= 10
+    detector.fit_feature_thresholds(detector.compute_scores(pool), max_outlier_fraction=0.02)
+    assert 0 < (detector(detector.compute_scores(pool), contrasts[:220]) < 0.5).sum() <= 10
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_table_cells_match_the_run_results(dataset, tmp_path, monkeypatch, capsy
     monkeypatch.setattr(leaderboard, "TRIAL_COUNT", 1)
     out = tmp_path / "leaderboard"
     command = ["leaderboard", f"--data={tmp_path}", f"--out={out}", *TINY_OPTIONS, *TINY_AUTO]
-    command += ["--rounds=1", "--seeds", "0", "--variants"]
+    command += ["--rounds=1", "--panel.without=duplicates", "--seeds", "0", "--variants"]
     assert main([*command, "default", "label-spreading", "trust", "thinned", "to-label"]) == 0
     _, _, header, _, row = (out / "report/results.md").read_text().splitlines()
     cells = dict(

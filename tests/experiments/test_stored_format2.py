@@ -4,13 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
+import torch
 
 import tests.fixtures.micro_backbone  # noqa: F401
 from experiments.cli.main import main
 from experiments.deploy.predict import predict
+from experiments.particles.extraction import METADATA_NAME
 from tests.cli import read_result, read_usage_error, record_steps
-from tests.experiments.test_prototypes import compute_max_image_cosine
 from tests.helpers import read_csv
 
 RUNS = ("auto", "fine-tuned", "peerreview", "muvo")
@@ -49,11 +51,13 @@ def test_interrupted_run_finishes_and_a_finished_one_is_left_alone(name):
 
 
 def test_export_replaces_the_stored_image_features():
-    assert (
-        compute_max_image_cosine(Path("auto/finished"), Path("data"), "auto/model.onnx") > 0.99999
-    )
+    def list_shapes(file):
+        return [sorted(tensor.dims) for tensor in onnx.load(file).graph.initializer]
+
+    pool_features = torch.load("auto/finished/model.pt")["ood_detector"]["pool"]
     assert main(["export", "auto/finished", "--out=new.onnx"]) == 0
-    assert compute_max_image_cosine(Path("auto/finished"), Path("data"), "new.onnx") < 0.99999
+    assert sorted(pool_features.shape) in list_shapes("auto/model.onnx")
+    assert sorted(pool_features.shape) not in list_shapes("new.onnx")
     pairs = zip(
         predict("new.onnx", "data/target"), predict("auto/model.onnx", "data/target"), strict=True
     )
@@ -77,7 +81,9 @@ def test_replaced_images_are_noticed_without_stored_digests(capsys):
 
 
 def test_particle_analysis_can_be_repeated():
-    expected = read_csv(Path("particles/particles.csv"))
+    expected, marker = read_csv(Path("particles/particles.csv")), Path("particles", METADATA_NAME)
+    moved = json.loads(marker.read_text()) | {"recording": str(Path("data/frames").resolve())}
+    marker.write_text(json.dumps(moved))
     assert main(["particles", "data/frames", "--out=particles", "--run=auto/model.onnx"]) == 0
     actual = read_csv(Path("particles/particles.csv"))
     assert [row["particle"] for row in actual] == [row["particle"] for row in expected]
