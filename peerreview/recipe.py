@@ -30,10 +30,11 @@ class Recipe:
     label_noise_variance: float = 0.3  # Relative to the variance of the features.
     diffusion_steps: int = 8  # How far a label reaches on the graph.
     min_label_weight: float = 0.2  # Of labels that are no representative sample.
-    # Fine-tuning. The network's weight is a logistic model of `NetworkSignals`.
+    # Fine-tuning.
     sufficient_accuracy: float = 0.95  # From this estimate on, frozen features suffice.
-    network_intercept: float = -24.0
-    network_coefficients: tuple[float, ...] = (30.0, -24.0)
+    required_network_accuracy: float = 0.8  # On the source, for even odds of being trusted.
+    network_slope: float = 30.0  # Log odds per unit of that accuracy.
+    max_network_fraction: float = 0.8  # Of the source's and the names' terms that it replaces.
     # Trust: a logistic model of `TrustSignals`, and the half width of its range, in logits.
     accuracy_intercept: float = -3.0
     accuracy_coefficients: tuple[float, ...] = (0.92, 1.6, 3.8)

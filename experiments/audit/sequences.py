@@ -70,7 +70,7 @@ def _compute_log_evidence(event_count: int, other_count: int) -> float:
         log(weight) + _compute_log_beta(a + event_count, b + other_count) - _compute_log_beta(a, b)
         for weight, a, b in PRIOR
     ]
-    return float(np.logaddexp(*terms))
+    return float(np.logaddexp.reduce(terms))
 
 
 def _compute_log_beta(a: float, b: float) -> float:

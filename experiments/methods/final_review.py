@@ -64,13 +64,14 @@ def review_final_model(
 
 
 def _list_term_weights(adaptation: Adaptation, recipe: Recipe) -> dict[str, float]:
-    frozen_weight = 1 - adaptation.network_weight
+    network_weight = min(adaptation.network_weight, recipe.max_network_fraction)
+    frozen_weight = 1 - network_weight
     name_scale = float(adaptation.model.name_scales.mean())
     has_names = bool(adaptation.evidence.target_cosines.any())
     return {
         "source": frozen_weight * recipe.source_weight,
         "class-names": frozen_weight * recipe.name_weight * name_scale if has_names else 0.0,
-        "network": adaptation.network_weight,
+        "network": network_weight,
         "prototypes": recipe.prototype_weight,
         "graph": recipe.graph_weight,
         "domain-shift": adaptation.shift_fraction,

@@ -62,7 +62,9 @@ class OodDetector(nn.Module):
         """Store prototypes of these image features. Too few images are merged with the others."""
         both = torch.cat([labelled, pool])
         self.source, self.pool = (
-            compute_prototypes(part if len(part.unique(dim=0)) >= MIN_GROUP_SIZE else both)
+            nn.Buffer(
+                compute_prototypes(part if len(part.unique(dim=0)) >= MIN_GROUP_SIZE else both)
+            )
             for part in (labelled, pool)
         )
         self.rank = PROTOTYPE_RANK

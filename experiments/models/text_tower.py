@@ -60,9 +60,9 @@ def _run_text_tower(name: str, pin: WeightPin, prompts: list[str]) -> Tensor:
     repository = VISION_LANGUAGE_REPOSITORIES[name]
     config = json.loads(fetch_file(repository, "open_clip_config.json", pin).read_bytes())
     config = {key: value for key, value in config["model_cfg"].items() if key != "custom_text"}
-    tokenizer = Tokenizer.from_file(str(fetch_file(repository, "tokenizer.json", pin)))
-    if hasattr(tokenizer, "compile"):  # From tokenizers 1.0. transformers needs an earlier one.
-        tokenizer = tokenizer.compile()
+    loaded = Tokenizer.from_file(str(fetch_file(repository, "tokenizer.json", pin)))
+    # tokenizers 1.0 encodes only after `compile`, and transformers needs an earlier version.
+    tokenizer = getattr(loaded, "compile", lambda: loaded)()
     length = config["text_cfg"]["context_length"]
     tokens = torch.zeros(len(prompts), length, dtype=torch.long)  # The padding token is 0.
     for row, prompt in zip(tokens, prompts, strict=True):

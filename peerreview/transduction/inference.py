@@ -50,7 +50,8 @@ def infer_posterior(
     source_logits = recipe.source_weight * (vectors @ model.weight)
     initial_logits = source_logits + recipe.name_weight * name_logits
     if network_logits is not None:
-        initial_logits = (1 - network_weight) * initial_logits + network_weight * network_logits
+        fraction = min(network_weight, recipe.max_network_fraction)
+        initial_logits = (1 - fraction) * initial_logits + fraction * network_logits
 
     covariance = (model.covariance + vectors.T @ vectors / len(vectors)) / 2
     regulariser = recipe.ridge_penalty * np.eye(len(covariance), dtype=np.float32)

@@ -62,6 +62,7 @@ def weigh_network(
     The network's BatchNorm centres the pool in full, which is right only for a pure domain shift.
     """
     signals = measure_network_signals(evidence, frozen, network)
-    log_odds = recipe.network_intercept + np.dot(recipe.network_coefficients, signals)
+    required_accuracy = recipe.required_network_accuracy * (1 + signals.consistency_deficit)
+    log_odds = recipe.network_slope * (signals.source_accuracy - required_accuracy)
     probability = np.clip(shift_fraction * expit(log_odds), 0.01, 0.99)
     return float(expit(np.log(probability / (1 - probability)) + win_count))

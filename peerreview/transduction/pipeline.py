@@ -78,7 +78,9 @@ def add_network(
     accuracy = (1 - weight) * frozen.estimate.value + weight * agreement * network.source_accuracy
     # The network has memorised its training labels, so the regression could learn nothing there.
     logits = np.where(network.is_trained[:, None], frozen.posterior.logits, posterior.logits)
-    parts = frozen.vectors * (1 - weight / 2) ** 0.5, network.vectors * (weight / 2) ** 0.5
+    # Target labels can use the network's features even if its classifier is wrong.
+    fraction = 1 / (len(evidence.columns) + 1)
+    parts = frozen.vectors * (1 - fraction) ** 0.5, network.vectors * fraction**0.5
     return frozen._replace(
         vectors=np.concatenate(parts, axis=1),
         posterior=posterior._replace(logits=logits),

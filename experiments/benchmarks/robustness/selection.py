@@ -97,7 +97,7 @@ def fit_trust(
     cases: Sequence[Case], scores: Sequence[CaseScores], is_training: np.ndarray, recipe: Recipe
 ) -> Recipe:
     """Fit the estimate by logistic regression, and its range to `COVERAGE` of the cases."""
-    indices = [i for i in np.flatnonzero(is_training) if not cases[i].labelled_count]
+    indices = [i for i, case in enumerate(cases) if is_training[i] and not case.labelled_count]
     signals = [scores[i].signals for i in indices]
     accuracies = [scores[i].unflagged_accuracy for i in indices]
     class_counts = [cases[i].evidence.class_count for i in indices]

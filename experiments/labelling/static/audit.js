@@ -15,7 +15,10 @@ export async function showAudit(route) {
 async function loadAudit(request) {
   isContinuing = isPaused = false;
   session = startSession(scope, renderAudit);
+  const form = getElement("audit-form");
+  form.hidden = true; // The response would overwrite what is typed meanwhile.
   const state = await request;
+  form.hidden = false;
   const names = state.modelClasses.map((name) => [name, `only the class ${name}`]);
   fillSelect(getElement("audit-class"), [["", "all labels"], ...names], state.className ?? "");
   getElement("precision").value = state.precision;
