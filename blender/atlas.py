@@ -1,6 +1,7 @@
 """Render atlases (grids of objects) in a Blender subprocess, and crop them into images."""
 
 import json
+import os
 import subprocess
 import tempfile
 from collections import deque
@@ -17,6 +18,8 @@ from blender.poses import Pose
 ATLAS_SIZE = 704
 MAX_COLUMNS = 11
 COMPLETION_MARKER = "reshift: atlas done"
+# Blender creates settings, thumbnail directories and temporary files under these.
+DIRECTORY_VARIABLES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "TMPDIR")
 
 
 def _get_column_count(config: RenderConfig) -> int:
@@ -40,7 +43,7 @@ def render_atlases(
         job["atlases"] = [{"file": str(f), "poses": [p._asdict() for p in a]} for f, a in pairs]
         job_file = Path(temporary_directory, "job.json")
         job_file.write_text(json.dumps(job), encoding="utf-8")
-        for index in _run_blender([*command, str(job_file)], len(atlases)):
+        for index in _run_blender([*command, str(job_file)], len(atlases), temporary_directory):
             with Image.open(files[index]) as opened:
                 atlas = opened.convert("L")
             files[index].unlink()
@@ -49,11 +52,14 @@ def render_atlases(
                 yield pose, atlas.crop((left, top, left + config.size, top + config.size))
 
 
-def _run_blender(command: list[str], atlas_count: int) -> Iterator[int]:
+def _run_blender(command: list[str], atlas_count: int, temporary_directory: str) -> Iterator[int]:
     finished_count = 0
     output_tail: deque[str] = deque(maxlen=4)
     pipe, merged = subprocess.PIPE, subprocess.STDOUT
-    with subprocess.Popen(command, stdout=pipe, stderr=merged, errors="replace") as process:
+    environment = os.environ | dict.fromkeys(DIRECTORY_VARIABLES, temporary_directory)
+    with subprocess.Popen(
+        command, stdout=pipe, stderr=merged, errors="replace", env=environment
+    ) as process:
         assert process.stdout is not None
         try:
             for line in process.stdout:

@@ -1,4 +1,4 @@
-"""Every command, in a network namespace of its own, with an empty home and temporary directory."""
+"""Every command but `dashboard`, in a network namespace with an empty home directory."""
 
 import json
 import os
@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from blender.runtime import build_scene_command
+from datamodules.io.storage import get_cache_directory
 from tests.helpers import save_image, write_hub_cache
 
 # The namespace has no route, so the kernel counts each connection attempt and DNS query.
@@ -73,6 +75,15 @@ def run_isolated(tmp_path):
     return run
 
 
+def list_stray_files(root, inputs):
+    written = {
+        path
+        for name in ("home", "temporary", "working", "data", "hub")
+        for path in (root / name).rglob("*")
+    }
+    return sorted(written - inputs)
+
+
 def test_the_counter_sees_a_name_lookup(run_isolated):
     script = "import socket\ntry: socket.getaddrinfo('example.invalid', 80)\nexcept OSError: pass"
     assert run_isolated(script) > 0
@@ -84,7 +95,10 @@ def test_no_command_uses_the_network_or_writes_elsewhere(run_isolated, dataset, 
     for index in range(6):
         is_disc = np.hypot(rows - 30, columns - 15 - 5 * index) < 6
         save_image(dataset / f"frames/{index}.png", 200 - 150 * is_disc)
+    for number, view in np.ndindex(20, 72):
+        save_image(dataset / f"coil/obj{number + 1}__{view}.png", np.array([[number, view]] * 2))
     common = "--steps=2 --batch-size=6 --precision=32"
+    sweep = f"{common} --backbone=test_resnet.r160_in1k --report=false --wandb=disabled --seeds 0"
     commands = [
         f"adapt --source=../data/source --target=../data/target --out=../output/run {common} "
         "--backbone=test_vit.r160_in1k@32 --rounds=1 --fine-tune=true --fine-tune-steps=2 "
@@ -97,9 +111,26 @@ def test_no_command_uses_the_network_or_writes_elsewhere(run_isolated, dataset, 
         "particles ../data/frames --out=../output/particles --run=../output/small.onnx",
         "audit ../output/run",
         "report ../output/run --out=../output/report",
+        f"leaderboard --data=.. --out=../output/leaderboard {sweep} --fine-tune=false "
+        "--variants source-only",
+        f"benchmark coil20 --data=../data/coil --out=../output/coil {sweep} --image-size=32 "
+        "--variants source-only",
         "cache",
     ]
     inputs = {path for name in ("data", "hub") for path in (tmp_path / name).rglob("*")}
     assert run_isolated(RUN_COMMANDS + SERVE_PAGE, json.dumps(commands)) == 0
-    written = {path.relative_to(tmp_path) for path in set(tmp_path.glob("*/**/*")) - inputs}
-    assert [path for path in written if path.parts[0] not in ("output", "cache")] == []
+    assert list_stray_files(tmp_path, inputs) == []
+
+
+@pytest.mark.external
+def test_rendering_uses_no_network_and_writes_nowhere_else(run_isolated, real_blender, tmp_path):
+    build_scene_command(None, get_cache_directory(), print)  # Installs Blender if it is missing.
+    (tmp_path / "cache").mkdir()
+    for path in get_cache_directory().glob("bpy-*/"):
+        (tmp_path / "cache" / path.name).symlink_to(path)
+    commands = [
+        "render --out=../output/set --size=32 --train=2 --validation=2 --pool=2 --test=2",
+        "record --out=../output/recording --frames=2 --particles=2",
+    ]
+    assert run_isolated(RUN_COMMANDS, json.dumps(commands)) == 0
+    assert list_stray_files(tmp_path, set()) == []
