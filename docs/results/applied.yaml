@@ -1,12 +1,17 @@
-command: "make leaderboard DATA=... METHOD=\"default to-label\""
-commit: "19e9a2e"
-hardware: "AMD EPYC, 2 cores, AVX2; int8"
-seeds: "0, 1 and 2; only 0 for source only, radar and blood cells"
-columns: ["Task", "Source only", "Default", "30 labels", "100 labels"]
+command: "make leaderboard robustness DATA=... METHOD=\"default to-label\" SEEDS=0"
+commit: "20057c1"
+hardware: "AMD EPYC, 2 cores; bf16"
+seeds: "0"
+columns: ["Task", "Source only", "Frozen stage, held out", "Default", "30 labels", "100 labels"]
 rows:
-  - ["Radar", "28.9", "89.6", "99.8", "100.0"]
-  - ["Blood cells", "56.4", "61.1", "81.3", "92.4"]
-  - ["Solar cells", "66.0", "64.3 ± 0.3", "80.2 ± 0.6", "86.2 ± 1.0"]
-  - ["Leaf diseases", "46.8", "58.7 ± 0.4", "59.2 ± 0.6", "62.1 ± 0.4"]
-  - ["Aerial scenes", "59.6", "87.7 ± 0.3", "89.9 ± 0.4", "94.2 ± 0.3"]
-  - ["Mean", "51.5", "72.3", "82.1", "87.0"]
+  - ["Radar", "30.2", "47.5", "91.8", "94.3", "99.1"]
+  - ["Blood cells", "55.4", "38.6", "62.1", "89.2", "90.4"]
+  - ["Solar cells", "64.2", "57.0", "57.0", "76.8", "82.0"]
+  - ["Leaf diseases", "47.2", "55.4", "55.3", "54.9", "58.1"]
+  - ["Aerial scenes", "60.1", "80.9", "83.9", "88.1", "90.3"]
+  - ["Steel defects", "43.7", "36.0", "95.0", "99.8", "100.0"]
+  - ["Road signs", "79.5", "83.9", "94.7", "95.6", "98.8"]
+  - ["Fruit", "75.6", "82.3", "82.6", "89.6", "92.5"]
+  - ["Characters", "88.2", "90.9", "95.7", "95.1", "94.5"]
+  - ["Circuit boards", "21.3", "23.6", "22.5", "50.7", "76.6"]
+  - ["Mean", "56.5", "59.6", "74.1", "83.4", "88.2"]

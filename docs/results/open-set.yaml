@@ -1,9 +1,9 @@
-command: "reshift adapt"
-commit: "55dbd0d"
-hardware: "AMD EPYC, 2 cores, AVX2"
-seeds: "0, 1 and 2"
-columns: ["Task", "No labels", "30 labels"]
+command: "reshift adapt --fine-tune false"
+commit: "20057c1"
+hardware: "AMD EPYC, 2 cores; bf16"
+seeds: "0"
+columns: ["Task", "Known classes", "Unknown", "H-score"]
 rows:
-  - ["A→W", "97.1", "97.6"]
-  - ["W→A", "96.1", "94.8"]
-  - ["Mean", "96.6", "96.2"]
+  - ["A→W", "98.7", "96.0", "97.3"]
+  - ["W→A", "95.7", "96.7", "96.2"]
+  - ["Mean", "97.2", "96.4", "96.8"]
