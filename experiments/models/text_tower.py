@@ -5,6 +5,7 @@ import html
 import json
 import string
 from collections import Counter
+from typing import Any, cast
 
 import ftfy
 import numpy as np
@@ -62,11 +63,11 @@ def _run_text_tower(name: str, pin: WeightPin, prompts: list[str]) -> Tensor:
     config = {key: value for key, value in config["model_cfg"].items() if key != "custom_text"}
     loaded = Tokenizer.from_file(str(fetch_file(repository, "tokenizer.json", pin)))
     # tokenizers 1.0 encodes only after `compile`, and transformers needs an earlier version.
-    tokenizer = getattr(loaded, "compile", lambda: loaded)()
+    encode = (loaded.compile() if hasattr(loaded, "compile") else cast(Any, loaded)).encode
     length = config["text_cfg"]["context_length"]
     tokens = torch.zeros(len(prompts), length, dtype=torch.long)  # The padding token is 0.
     for row, prompt in zip(tokens, prompts, strict=True):
-        *words, end = tokenizer.encode(prompt).ids
+        *words, end = encode(prompt).ids
         row[: len(words) + 1] = torch.tensor([*words[: length - 1], end])
     vocabulary, tokens = tokens.unique(return_inverse=True)
     config["text_cfg"]["vocab_size"] = len(vocabulary)
