@@ -24,7 +24,8 @@ class NetworkOutputs(NamedTuple):
 
 class NetworkSignals(NamedTuple):
     source_accuracy: float  # Beyond chance, and with the pool's BatchNorm statistics.
-    consistency_deficit: float  # On the frozen features' graph, against the frozen classifier.
+    # The fraction of its inconsistency on the graph that the frozen classifier does not have.
+    consistency_deficit: float
 
 
 def create_network_outputs(
@@ -45,7 +46,7 @@ def measure_network_signals(
     return NetworkSignals(
         source_accuracy=correct_for_chance(network.source_accuracy, evidence.class_count),
         # Self-training makes even wrong labels consistent, so a surplus is no evidence.
-        consistency_deficit=max(frozen_score - network_score, 0),
+        consistency_deficit=max(frozen_score - network_score, 0) / max(1 - network_score, 1e-3),
     )
 
 
