@@ -1,5 +1,5 @@
 command: "python -m experiments.benchmarks.audit_simulation RUN..."
-commit: "20057c1"
+commit: "20057c1 or a515f80"
 hardware: "AMD EPYC, 2 cores"
 seeds: "0"
 columns: ["Task", "Accuracy", "False certificates", "Accuracy interval covers", "Certified after 100 answers, median"]

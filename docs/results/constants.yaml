@@ -1,5 +1,5 @@
 command: "make robustness DATA=..."
-commit: "20057c1"
+commit: "20057c1 or a515f80"
 hardware: "AMD EPYC, 2 cores; bf16"
 seeds: "0"
 columns: ["Part or constant", "Halved or removed", "Doubled"]

@@ -1,5 +1,5 @@
 command: "make leaderboard robustness DATA=... METHOD=default SEEDS=0"
-commit: "20057c1"
+commit: "20057c1 or a515f80"
 hardware: "AMD EPYC, 2 cores; bf16"
 seeds: "0"
 columns: ["Task", "Source only", "Frozen stage, held out", "Default"]
@@ -13,6 +13,6 @@ rows:
   - ["Office-31, mean", "92.1", "95.6", "95.6"]
   - ["PACS photo→sketch", "87.8", "94.2", "94.5"]
   - ["COIL-20", "98.2", "100.0", "100.0"]
-  - ["Shapes, `demo` preset", "95.7", "96.1", "99.7"]
-  - ["Particles", "84.5", "88.0", "89.6"]
+  - ["Shapes, `demo` preset", "95.7", "96.1", "98.8"]
+  - ["Particles", "84.5", "88.0", "88.4"]
   - ["Digits", "67.2", "95.5", "92.2"]

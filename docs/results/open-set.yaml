@@ -1,5 +1,5 @@
 command: "reshift adapt --fine-tune false"
-commit: "20057c1"
+commit: "20057c1 or a515f80"
 hardware: "AMD EPYC, 2 cores; bf16"
 seeds: "0"
 columns: ["Task", "Known classes", "Unknown", "H-score"]

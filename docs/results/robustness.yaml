@@ -1,5 +1,5 @@
 command: "make robustness DATA=..."
-commit: "20057c1"
+commit: "20057c1 or a515f80"
 hardware: "AMD EPYC, 2 cores; bf16"
 seeds: "0"
 columns: ["Pool", "Cases", "Source only", "Default", "Balanced: source only", "Balanced: default", "Estimate's error", "Range covers", "Accepted", "Accepted precision", "Worst loss by labels"]

@@ -1,12 +1,10 @@
 command: "time reshift ..."
-commit: "3f76cc2; the int8 file 1dbfae2"
-hardware: "AMD EPYC, 2 cores, AVX2"
+commit: "3f76cc2; the int8 file 1dbfae2; adapt 20057c1"
+hardware: "AMD EPYC, 2 cores, AVX2; adapt with native bf16"
 seeds: "0"
 columns: ["Command", "Input", "Seconds"]
 rows:
-  - ["`adapt --fine-tune true`, cold cache", "Solar cells, 1,901 images", "646"]
-  - ["`adapt` with 30 new labels", "Leaves, 1,999 images", "28"]
-  - ["The same, with a cached fine-tuned network", "Radar, 1,345 images", "37"]
+  - ["`adapt`, with fine-tuning and a cold cache", "The demo, 2,200 images", "224"]
   - ["`export --precision int8`", "A student", "25"]
   - ["`predict`, 700 images", "A student's run; its int8 file", "24; 12"]
   - ["`audit`", "Pools of 298 and 17,733", "1.8; 1.8"]

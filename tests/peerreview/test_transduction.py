@@ -100,6 +100,16 @@ def test_a_network_is_weighted_by_its_source_accuracy_and_by_labels(
     assert (fused.posterior.labels == task.true_labels).mean() > 0.95
 
 
+def test_a_noisy_network_does_not_replace_a_consistent_frozen_model():
+    task = create_task(shift=0.7)
+    frozen = pipeline.adapt_without_labels(build_case(task).evidence, Recipe())
+    labels = (task.true_labels + (np.arange(300) % 20 == 0)) % 5
+    outputs = create_network_outputs(
+        9 * np.eye(5, dtype="f")[labels], task.pool, np.zeros(300, bool), 0.99
+    )
+    assert pipeline.add_network(frozen, outputs, labels[:0], Recipe()).network_weight < 0.5
+
+
 def test_prototype_similarities_equal_explicit_leave_one_out():
     rng = np.random.default_rng(0)
     points, priors = rng.normal(size=(12, 5)), rng.normal(size=(3, 5))
