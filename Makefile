@@ -15,6 +15,8 @@ ENTITY ?=
 PHOTOS ?=
 CASES ?=
 JOBS ?=
+CPU ?=
+TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 
 BENCHMARK = $(RESHIFT) benchmark $@ --data "$(DATA)" --out "$(RUNS)/$@" --seeds $(SEEDS) \
 	--devices $(DEVICES) $(if $(METHOD),--variants $(METHOD)) $(if $(TASK),--tasks $(TASK)) \
@@ -22,7 +24,7 @@ BENCHMARK = $(RESHIFT) benchmark $@ --data "$(DATA)" --out "$(RUNS)/$@" --seeds 
 	$(if $(JOBS),--jobs $(JOBS)) $(ARGS)
 
 .DEFAULT_GOAL := help
-.PHONY: help setup ivis browser demo test test-fast survive fuzz lint docs dashboard leaderboard robustness applied-data scale bench \
+.PHONY: help setup dev predictor-wheel gpu-check drift ivis browser demo test test-fast survive fuzz lint docs dashboard leaderboard robustness applied-data scale bench \
 	shapes coil20 office-home domainnet office31 ablations sensitivity particles orientation \
 	visda office-home-unsupervised domainnet-unsupervised
 
@@ -30,12 +32,19 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-25s %s\n", $$1, $$2}' Makefile
 	@echo "Benchmarks take DATA, SEEDS, METHOD, TASK, SHOTS, DEVICES and more: see docs/benchmarks.md."
 
-setup: .venv/.installed ## Create .venv, with the command at .venv/bin/reshift
+setup: .venv/.installed ## Create .venv, with every command at .venv/bin/reshift (CPU=1: without CUDA)
+
+dev: .venv/.dev ## Add the tools for tests, lint and benchmarks
 
 ivis: .venv/.ivis ## Add the optional ivis embedding, which brings TensorFlow
 
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(if $(CPU),$(BIN)/pip install --quiet torch torchvision --index-url $(TORCH_CPU_INDEX))
+	$(BIN)/pip install --quiet --editable ".[commands]"
+	@touch $@
+
+.venv/.dev: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	@touch $@
 
@@ -52,31 +61,34 @@ demo: setup ## Render a small set in Blender, and adapt by the paper's method an
 	$(RESHIFT) adapt $(DEMO) --out "$(RUNS)/demo/default"
 	$(RESHIFT) report "$(RUNS)/demo" --out "$(RUNS)/demo/report"
 
-browser: setup
+browser: dev
 	command -v chromium || (apt-get update -qq && apt-get install -y -qq chromium) \
 		|| $(BIN)/playwright install chromium
 
 test: ivis browser ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-test-fast: setup ## The tests that need neither Blender, TensorFlow nor a browser
+test-fast: dev ## The tests that need neither Blender, TensorFlow nor a browser
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal -m "not external" \
 		--ignore tests/labelling/test_page.py
 
-survive: setup ## Kill each method 20 times at random, and check that it ends like an uninterrupted run
+survive: dev ## Kill each method 20 times at random, and check that it ends like an uninterrupted run
 	$(BIN)/pytest tests/experiments/test_resume.py -k random_moments --kills 20
 
-fuzz: setup ## Feed mutated images and CSV files to the readers, for ten minutes
+fuzz: dev ## Feed mutated images and CSV files to the readers, for ten minutes
 	$(BIN)/pytest tests/datamodules/test_fuzz.py --numprocesses 2 --fuzz-seconds 600 -rP
 
-lint: setup ## Check style, types and the imports between packages
+lint: dev ## Check style, types and the imports between packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-docs: setup ## Regenerate the result tables in the docs from docs/results
+docs: dev ## Regenerate the result tables in the docs from docs/results
 	$(BIN)/pytest --quiet tests/test_docs.py --update-docs
+
+predictor-wheel: dev ## Write the distribution without torch to dist/
+	$(BIN)/python -m experiments.predictor_wheel dist
 
 dashboard: setup ## Set up a wandb workspace for each method, online (ENTITY= your user or team)
 	$(RESHIFT) dashboard $(if $(ENTITY),--entity "$(ENTITY)") $(ARGS)
@@ -103,7 +115,7 @@ scale: setup ## The default's time and memory on pools of 10,000 and 100,000 ima
 	$(BIN)/python -m experiments.speed.scale
 
 bench: DATA ?= data/shapes-64
-bench: setup ## Speed against baseline code (PHOTOS= class directories of JPEGs; CASES= a subset of jobs)
+bench: dev ## Speed against baseline code (PHOTOS= class directories of JPEGs; CASES= a subset of jobs)
 	test -f "$(DATA)/manifest.csv" || $(RESHIFT) render --size 64 --out "$(DATA)"
 	$(BIN)/python -m experiments.speed --shapes "$(DATA)" $(if $(PHOTOS),--photos "$(PHOTOS)") \
 		$(if $(CASES),--cases $(CASES)) $(ARGS)

@@ -13,8 +13,9 @@ from experiments.process_state import preserve_process_state
 if TYPE_CHECKING:
     from experiments.artifacts.result import RunResult
     from experiments.deploy.predict import Prediction, Predictor
+    from experiments.drift.monitor import DriftReport
 
-__all__ = ["InputError", "Prediction", "Predictor", "RunResult", "adapt", "distill"]
+__all__ = ["DriftReport", "InputError", "Prediction", "Predictor", "RunResult", "adapt", "distill"]
 
 
 @preserve_process_state()

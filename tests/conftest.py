@@ -1,8 +1,10 @@
+import gc
 import os
 
 import pytest
 
 from datamodules.io.storage import get_cache_directory
+from experiments.cli.process_setup import GC_THRESHOLD
 from tests.cli import TINY_AUTO, run_adapt
 from tests.helpers import create_dataset
 
@@ -15,6 +17,12 @@ def pytest_addoption(parser):
     parser.addoption(
         "--kills", type=int, default=3, help="kills at random moments, for each method"
     )
+
+
+def pytest_collection_finish():
+    """Otherwise each full collection scans the millions of objects that the imports made."""
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD)
 
 
 def pytest_configure(config):

@@ -14,6 +14,7 @@ from PIL import Image
 
 import reshift
 from tests.helpers import create_dataset, read_csv, write_hub_cache
+from tests.processes import ScriptProcess
 
 EXAMPLES = re.findall(
     r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text(), re.S
@@ -84,10 +85,14 @@ def run_script(tmp_path):
             file.unlink()
     shutil.copytree(tmp_path / "field/red", tmp_path / "few/red")
 
-    def run(script, *backbones):
+    def run(script, *backbones, is_forked=True):
         environment = write_hub_cache(tmp_path / "hub", *backbones)
         environment["RESHIFT_CACHE"] = str(tmp_path / "cache")
-        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+        (tmp_path / "script.py").write_text(script)
+        if is_forked:
+            ScriptProcess(tmp_path / "script.py", variables=environment).require_success()
+        else:
+            subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, check=True)
         shutil.rmtree(tmp_path / "hub")
 
     return run
@@ -120,7 +125,7 @@ def test_adapt_example_runs_and_preserves_process_state(run_script):
     example = EXAMPLES[0].replace(
         "output_directory=", 'backbone="test_resnet.r160_in1k", output_directory='
     )
-    run_script(STATE_SCRIPT.format(example=example), "test_resnet.r160_in1k")
+    run_script(STATE_SCRIPT.format(example=example), "test_resnet.r160_in1k", is_forked=False)
 
 
 def test_adapt_preserves_torch_state_and_logger_levels(dataset, tmp_path):

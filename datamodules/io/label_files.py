@@ -1,4 +1,4 @@
-"""Read CSV files of paths and labels, as people and spreadsheets save them."""
+"""Read files of paths and labels, as people and spreadsheets save them."""
 
 import csv
 import os
@@ -6,20 +6,23 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from datamodules.errors import InputError
+from datamodules.io.annotation_exports import is_annotation_export, read_annotation_export
 from datamodules.io.csv_files import open_csv, unescape_row
 from datamodules.io.listing import (
     MAX_FILE_COUNT,
     PAGE_SUFFIX,
     FileList,
     get_class_index,
+    list_files_recursively,
     parse_page_name,
 )
+from datamodules.io.path_suffixes import SuffixIndex
 
 MAX_CSV_BYTES, MAX_LINE_LENGTH, MAX_TITLE_ROW_COUNT = 1_000_000_000, 1_000_000, 100
 MAX_CACHED_NUMBER_COUNT = 4096
@@ -32,6 +35,7 @@ class LabelRow(NamedTuple):
     path: str
     label: str
     is_new: bool = False  # The user has confirmed that the label is a new class.
+    is_foreign_path: bool = False  # Another tool wrote the path, from a root of its own.
 
 
 def iterate_table(
@@ -78,6 +82,9 @@ def _parse_rows(
 
 def iterate_label_rows(file: Path, allow_empty: bool = False) -> Iterator[LabelRow]:
     """A model's predictions are rejected."""
+    if is_annotation_export(file):
+        yield from _iterate_export_rows(file)
+        return
     for context, cells in iterate_table(file, ["path", "label"], allow_empty):
         if _is_prediction(cells):
             raise InputError(
@@ -87,6 +94,27 @@ def iterate_label_rows(file: Path, allow_empty: bool = False) -> Iterator[LabelR
         if not cells["path"] or "\0" in cells["path"]:
             raise InputError(f"{context} has a label but no valid path.")
         yield LabelRow(context, cells["path"], cells["label"], is_marked_new(cells))
+
+
+def _iterate_export_rows(file: Path) -> Iterator[LabelRow]:
+    annotations = [annotation for annotation in read_annotation_export(file) if annotation.labels]
+    if not annotations:
+        raise InputError(f"{file} has no image with a person's choice or tag.")
+    for path, labels in annotations:
+        for label in labels:  # A second, different one is an error when the rows are collected.
+            yield LabelRow(str(file), path, str(label).strip(), is_foreign_path=True)
+
+
+def _match_foreign_path(row: LabelRow, index: SuffixIndex, root: Path) -> str:
+    matches = index.find_matches(row.path)
+    if not matches:
+        raise InputError(f"{row.context} names {row.path!r}, which is not in {root}.")
+    if len(matches) > 1:
+        raise InputError(
+            f"{row.context} names {row.path!r}, which could be {matches[0]!r} or {matches[1]!r} "
+            f"in {root}. Annotate files with distinct names, or with their directories."
+        )
+    return matches[0]
 
 
 def is_marked_new(cells: dict[str, str]) -> bool:
@@ -135,8 +163,11 @@ def _parse_number(text: str) -> Decimal | None:
 def create_path_matcher(pool: FileList) -> Callable[[LabelRow], str]:
     """Paths are relative to the pool or the working directory. An absolute one may be elsewhere."""
     pool_names = {unicodedata.normalize("NFC", name): name for name in pool.labels}
+    get_suffix_index = cache(lambda: SuffixIndex(pool.labels))
 
     def match_path(row: LabelRow) -> str:
+        if row.is_foreign_path:
+            return _match_foreign_path(row, get_suffix_index(), pool.root)
         if row.path in pool.labels:
             return row.path
         path = PurePosixPath(row.path.replace("\\", "/"))
@@ -164,7 +195,17 @@ def read_pool_labels(file: Path, pool: FileList, classes: Sequence[str]) -> File
     return FileList(pool.root, labels)
 
 
-def resolve_row_path(file: Path, row: LabelRow) -> str:
+def read_labelled_files(file: Path, classes: Sequence[str], labels: dict[str, int]) -> None:
+    """Add the file's rows to `labels`, by absolute path. An export's images are below it."""
+    match_label = create_label_matcher(classes)
+    get_suffix_index = cache(lambda: SuffixIndex(list_files_recursively(file.parent)))
+    for row in iterate_label_rows(file):
+        if row.is_foreign_path:
+            row = row._replace(path=_match_foreign_path(row, get_suffix_index(), file.parent))
+        add_label(labels, _resolve_row_path(file, row), match_label(row), row)
+
+
+def _resolve_row_path(file: Path, row: LabelRow) -> str:
     """Return the absolute path of a row's image, which is relative to the CSV or absolute."""
     for text in (row.path, row.path.replace("\\", "/")):
         for name in (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)):

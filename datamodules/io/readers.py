@@ -1,12 +1,14 @@
 """File formats, detected by content: Pillow, tifffile, imagecodecs and pi-heif read the samples."""
 
+import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import islice
 from math import gcd, prod
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -25,10 +27,26 @@ MIN_IS_WHITE, MIN_IS_BLACK, RGB = range(3)  # TIFF photometric interpretations.
 SIZE_ERROR = f"exceeds the limit of {MAX_PIXEL_COUNT:,} pixels, or {MAX_SIDE:,} per side"
 
 
+@dataclass(frozen=True)
+class MemoryFile:
+    """An encoded image, with the methods of `Path` that the readers call."""
+
+    contents: bytes
+
+    def open(self, mode: str) -> BinaryIO:
+        return io.BytesIO(self.contents)
+
+    def read_bytes(self) -> bytes:
+        return self.contents
+
+
+ImageFile = Path | MemoryFile
+
+
 class Page(NamedTuple):
     """One image in a file, described from its header."""
 
-    path: Path
+    path: ImageFile
     reader: str
     size: tuple[int, int]
     has_high_bit_depth: bool = False
@@ -42,7 +60,7 @@ class Samples(NamedTuple):
     is_inverted: bool = False
 
 
-def list_pages(path: Path) -> list[Page]:
+def list_pages(path: ImageFile) -> list[Page]:
     with path.open("rb") as file:
         header = file.read(32)
     if header[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
@@ -50,11 +68,13 @@ def list_pages(path: Path) -> list[Page]:
     elif header[4:8] == b"ftyp" and header[8:12] in HEIF_BRANDS and b"avi" not in header:
         from pi_heif import open_heif
 
-        pages = [Page(path, "heif", image.size, frame=i) for i, image in enumerate(open_heif(path))]
+        images = open_heif(path.read_bytes())
+        pages = [Page(path, "heif", image.size, frame=i) for i, image in enumerate(images)]
     elif header.startswith(b"\x89PNG\r\n\x1a\n") and header[24:25] == b"\x10":
         pages = [Page(path, "png", struct.unpack(">II", header[16:24]), has_high_bit_depth=True)]
     else:
-        pages = _list_pillow_pages(path, header)
+        with path.open("rb") as file:
+            pages = _list_pillow_pages(path, file, header)
     if not pages:
         raise ValueError("has no full-resolution image")
     for page in pages:
@@ -73,10 +93,11 @@ def read_page(page: Page, min_side: int = MAX_SIDE) -> tuple[Image.Image | Sampl
     if page.reader == "heif":  # libheif applies the orientation, and scales to 8 bits.
         from pi_heif import open_heif
 
-        return open_heif(page.path)[page.frame].to_pillow(), 1
+        return open_heif(page.path.read_bytes())[page.frame].to_pillow(), 1
     orientation = 1
     try:
-        with Image.open(page.path, formats=(*PILLOW_FORMATS, "TIFF")) as image:
+        with page.path.open("rb") as file:
+            image = Image.open(file, formats=(*PILLOW_FORMATS, "TIFF"))
             if page.reader == "pillow":
                 image.seek(page.frame)
                 # Only an exact divisor keeps the geometry. Other formats ignore the request.
@@ -86,7 +107,8 @@ def read_page(page: Page, min_side: int = MAX_SIDE) -> tuple[Image.Image | Sampl
                 image.load()
                 return image, read_orientation(image)
             if page.reader == "ppm":  # Pillow would keep the top 8 bits.
-                values = np.fromfile(page.path, ">u2", 3 * prod(page.size), offset=image.tile[0][2])
+                file.seek(image.tile[0][2])
+                values = np.frombuffer(file.read(6 * prod(page.size)), ">u2")
                 return Samples(values.reshape(*page.size[::-1], 3)), 1
             orientation = read_orientation(image) if "exif" in image.info else 1
     except ValueError as error:
@@ -123,9 +145,9 @@ def _check_sample_bytes(byte_count: int) -> None:
         raise ValueError(f"exceeds the limit of {MAX_SAMPLE_BYTES:,} bytes of samples")
 
 
-def _list_pillow_pages(path: Path, header: bytes) -> list[Page]:
+def _list_pillow_pages(path: ImageFile, file: BinaryIO, header: bytes) -> list[Page]:
     try:
-        image = Image.open(path, formats=PILLOW_FORMATS)
+        image = Image.open(file, formats=PILLOW_FORMATS)
     except ValueError as error:
         if not _is_metadata_limit(error):
             raise
@@ -144,11 +166,14 @@ def _list_pillow_pages(path: Path, header: bytes) -> list[Page]:
 
 
 @contextmanager
-def _open_tiff(path: Path) -> Iterator[Any]:
+def _open_tiff(path: ImageFile) -> Iterator[Any]:
     import tifffile
 
     # Without these flags, tifffile would open other files, or read all pages on every call.
-    with tifffile.TiffFile(path, _multifile=False, is_lsm=False, is_scanimage=False) as tiff:
+    with (
+        path.open("rb") as file,
+        tifffile.TiffFile(file, _multifile=False, is_lsm=False, is_scanimage=False) as tiff,
+    ):
         yield tiff
 
 
@@ -168,7 +193,7 @@ def has_missing_pages(last_page: Page) -> bool:
         )
 
 
-def _list_tiff_pages(path: Path) -> list[Page]:
+def _list_tiff_pages(path: ImageFile) -> list[Page]:
     pages = []
     with _open_tiff(path) as tiff:
         for index, page in enumerate(islice(tiff.pages, MAX_PAGE_COUNT + 1)):
@@ -208,7 +233,8 @@ def _read_tiff_page(location: Page) -> tuple[Samples, int]:
         if page.compression == tifffile.COMPRESSION.LZW:
             import imagecodecs  # tifffile's LZW codec can crash on corrupt data, unlike libtiff's.
 
-            contents: Any = np.memmap(location.path, mode="r")
+            file = location.path
+            contents: Any = np.memmap(file, mode="r") if isinstance(file, Path) else file.contents
             values = imagecodecs.tiff_decode(contents, location.frame)
         else:
             values = page.asarray(maxworkers=1)

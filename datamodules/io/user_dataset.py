@@ -169,11 +169,7 @@ def _list_labelled_files(
     labels: dict[str, int] = {}
     for path in filter(None, paths):
         if path.is_file():
-            match_label = label_files.create_label_matcher(classes)
-            for row in label_files.iterate_label_rows(path):
-                label_files.add_label(
-                    labels, label_files.resolve_row_path(path, row), match_label(row), row
-                )
+            label_files.read_labelled_files(path, classes, labels)
             continue
         listing.require_directory(path, option)
         files: dict[str, int] = {}

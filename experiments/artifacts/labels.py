@@ -13,6 +13,7 @@ from datamodules.io.storage import find_unused_path, open_atomic
 
 STATUSES = GIVEN, ACCEPTED, PREDICTED = ("given", "accepted", "predicted")
 OOD_FLAG = "stranger"
+CONFIDENCE_DIGITS = 4
 
 
 class PoolLabels(NamedTuple):
@@ -27,13 +28,14 @@ class PoolLabels(NamedTuple):
     disagreement: np.ndarray | None  # Positive where the review contradicts the classifier.
 
     def format_row(self, index: int) -> tuple[str, str, float, str, str]:
-        label, confidence = self.classes[self.label[index]], round(float(self.confidence[index]), 4)
+        label = self.classes[self.label[index]]
+        confidence = round(float(self.confidence[index]), CONFIDENCE_DIGITS)
         flag = OOD_FLAG * bool(self.is_ood[index])
         return self.names[index], label, confidence, str(self.status[index]), flag
 
 
 class LabelledImage(NamedTuple):
-    """A row of labels.csv."""
+    """A row of labels.csv, or of a file of predictions."""
 
     path: str
     label: str
@@ -48,10 +50,11 @@ class LabelledImage(NamedTuple):
 
 
 def read_labels(file: Path) -> list[LabelledImage]:
+    """`file` is a run's labels.csv, or the output of `predict`."""
     if not file.is_file():
         raise InputError(f"{file} is missing. Delete result.json, and repeat the adapt command.")
     rows = []
-    for context, cells in iterate_table(file, ("path", "label", "confidence", "status", "flag")):
+    for context, cells in iterate_table(file, ("path", "label", "confidence", "flag")):
         try:
             confidence = float(cells["confidence"].replace(",", "."))
         except ValueError:
@@ -61,7 +64,7 @@ def read_labels(file: Path) -> list[LabelledImage]:
                 cells["path"],
                 cells["label"],
                 confidence,
-                cells["status"] == GIVEN,
+                cells.get("status") == GIVEN,
                 bool(cells["flag"]),
             )
         )

@@ -23,6 +23,10 @@ def write_digests(run: RunDirectory, digests: Mapping[str, bytes]) -> None:
     write_text_atomic(run.digests_file, json.dumps(contents))
 
 
+def read_digests(run: RunDirectory) -> dict[str, str]:
+    return run.read_json(run.digests_file)["digests"] if run.digests_file.exists() else {}
+
+
 class PoolFiles:
     """`names` are all of the run's pool images. A missing file is no error: it misleads nobody."""
 
@@ -30,13 +34,11 @@ class PoolFiles:
         self.run, self.root, self.names = run, root, names
         if not run.digests_file.exists():
             self._recover_digests()
-        self._digests: dict[str, str] = {}
-        if run.digests_file.exists():
-            self._digests = run.read_json(run.digests_file)["digests"]
+        self._digests = read_digests(run)
 
     def validate_images(self, names: Iterable[str]) -> int:
         """Raise if one of `names` has other contents than in the run. Return how many exist."""
-        digests = self._compute_digests(list(names))
+        digests = compute_digests(self.root, list(names))
         changed = [n for n, d in digests.items() if self._digests.get(n, d.hex()) != d.hex()]
         if changed:
             self._raise_changed(f"{len(changed):,}, such as {changed[:MAX_LISTED_COUNT]}")
@@ -44,7 +46,7 @@ class PoolFiles:
 
     def _recover_digests(self) -> None:
         """An earlier release stored only the fingerprint of the whole pool."""
-        digests = self._compute_digests(self.names)
+        digests = compute_digests(self.root, self.names)
         if len(digests) < len(self.names):
             return
         names = sorted(digests, key=lambda name: (digests[name], PurePosixPath(name)))
@@ -59,18 +61,20 @@ class PoolFiles:
             "Restore them, or adapt again with a new --out."
         )
 
-    def _compute_digests(self, names: Sequence[str]) -> dict[str, bytes]:
-        hash_once = lru_cache(maxsize=CHUNK_SIZE)(hash_file)  # A stack's pages are adjacent.
 
-        def hash_chunk(start: int) -> dict[str, bytes]:
-            digests = {}
-            for name in names[start : start + CHUNK_SIZE]:
-                file_name, page_index = parse_page_name(self.root, name)
-                with suppress(OSError):
-                    file_digest = bytes.fromhex(hash_once(self.root / file_name))
-                    digests[name] = derive_page_digest(file_digest, page_index or 0)
-            return digests
+def compute_digests(root: Path, names: Sequence[str]) -> dict[str, bytes]:
+    """A file that cannot be read is left out."""
+    hash_once = lru_cache(maxsize=CHUNK_SIZE)(hash_file)  # A stack's pages are adjacent.
 
-        starts = range(0, len(names), CHUNK_SIZE)
-        chunks = map_with_prefetch(hash_chunk, starts, get_available_cpu_count())
-        return {name: digest for chunk in chunks for name, digest in chunk.items()}
+    def hash_chunk(start: int) -> dict[str, bytes]:
+        digests = {}
+        for name in names[start : start + CHUNK_SIZE]:
+            file_name, page_index = parse_page_name(root, name)
+            with suppress(OSError):
+                file_digest = bytes.fromhex(hash_once(root / file_name))
+                digests[name] = derive_page_digest(file_digest, page_index or 0)
+        return digests
+
+    starts = range(0, len(names), CHUNK_SIZE)
+    chunks = map_with_prefetch(hash_chunk, starts, get_available_cpu_count())
+    return {name: digest for chunk in chunks for name, digest in chunk.items()}

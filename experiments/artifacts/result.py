@@ -59,3 +59,4 @@ class RunResult(BaseModel):
     recipe: str | None = None
     duplicates: int = 0  # Pool images that are near-copies of another.
     first_to_label: list[str] = []
+    changes: dict[str, int] = {}  # Since the previous run: image counts by kind of change.

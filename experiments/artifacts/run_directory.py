@@ -43,6 +43,10 @@ class RunDirectory:
         self.certificates, self.details_file = path / "certificates", path / "details.npz"
         self.preliminary_file, self.log_file = path / "preliminary.json", path / "adapt-again.log"
         self.renames_file = path / "class-changes.csv"
+        self.drift_file = path / "drift.npz"
+        self.changes_file = path / "changes.csv"
+        self.kept_answers_file = path / "kept-answers.csv"
+        self.kept_renames_file = path / "kept-class-changes.csv"
         self.answer_history_file = path / "answer-history.jsonl"
         self.audit_history_file = path / "audit-history.jsonl"
         self.successor_file, self.digests_file = path / "successor.txt", path / "digests.json"
@@ -113,13 +117,17 @@ class RunDirectory:
         if not is_preliminary:
             self.preliminary_file.unlink(missing_ok=True)
 
+    def create_directory(self) -> None:
+        """An existing directory must be a run's, or have only what `reshift update` puts there."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        entries = set(self.path.iterdir()) - {self.kept_answers_file, self.kept_renames_file}
+        if not (all(entry.name.startswith(".") for entry in entries) or self.inputs_file.exists()):
+            raise InputError(f"--out ({self.path}) is not empty. Use a new or empty directory.")
+
     @contextmanager
     def acquire_lock(self, config: RunConfig, fingerprints: dict[str, str]) -> Iterator[None]:
         """Lock the directory for this run, which must be new or equal to the stored one."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        is_empty = all(entry.name.startswith(".") for entry in self.path.iterdir())
-        if not (is_empty or self.inputs_file.exists()):
-            raise InputError(f"--out ({self.path}) is not empty. Use a new or empty directory.")
+        self.create_directory()
         with lock_directory(self.path):
             values = resolve.serialise_config(config)
             if self.is_started():

@@ -1,18 +1,18 @@
 """`reshift audit`: each call evaluates the rows answered so far, or adds rows to audit.csv."""
 
+from pathlib import Path
+
 from datamodules.errors import InputError
-from experiments.artifacts.labels import read_labels
-from experiments.artifacts.run_directory import RunDirectory
+from experiments.artifacts.label_sets import read_label_set
 from experiments.audit.procedure import Audit, AuditOptions
 from experiments.reporting.audit_summary import describe_audit
 
 DEFAULT_SIZE = 150
 
 
-def run_audit(run: RunDirectory, size: int | None, options: AuditOptions) -> str:
+def run_audit(path: Path, size: int | None, options: AuditOptions) -> str:
     """Return the text for the console."""
-    run.require_finished()
-    audit, lines = Audit(run, read_labels(run.labels_file)), []
+    audit, lines = Audit(read_label_set(path)), []
     audit.files.validate_images(audit.paths)
     with audit.answers.lock:
         plan = audit.read_plan()
@@ -32,13 +32,14 @@ def run_audit(run: RunDirectory, size: int | None, options: AuditOptions) -> str
             if result.additional_sample_count and not (plan.has_fixed_size or result.pending_count):
                 answers = audit.request_images(plan, size + result.additional_sample_count)
                 result = audit.publish(plan, answers)
-            lines = [*describe_audit(result, run.path).lines, f"Results: {run.audit_result_file}"]
+            lines = describe_audit(result, audit.subject.path).lines
+            lines.append(f"Results: {audit.run.audit_result_file}")
             if result.status != "running":
                 return "\n".join(lines)
     if count := list(answers.values()).count(""):
+        page_hint = "" if audit.subject.is_batch else ", or use the Audit tab of `reshift label`"
         lines.append(
             f"{audit.answers.path} has {count:,} images to label. Fill in its label column from "
-            "the top, or use the Audit tab of `reshift label`. Run `reshift audit` again at any "
-            "time: it says when you can stop."
+            f"the top{page_hint}. Run `reshift audit` again at any time: it says when you can stop."
         )
     return "\n".join(lines)

@@ -30,9 +30,18 @@ class Sample(NamedTuple):
 
 
 class AuditedLabels:
-    """The images that the model labelled. Indices refer to `images`."""
+    """The images that the model labelled. Indices refer to `images`.
 
-    def __init__(self, images: Sequence[LabelledImage], classes: Sequence[str]) -> None:
+    With `has_more_classes`, any answer may be a class of the model that `classes` lacks.
+    """
+
+    def __init__(
+        self,
+        images: Sequence[LabelledImage],
+        classes: Sequence[str],
+        has_more_classes: bool = False,
+    ) -> None:
+        self.has_more_classes = has_more_classes
         self.images, self.classes = [image for image in images if not image.is_given], classes
         self.given_counts = Counter(image.label for image in images if image.is_given)
         self.unknown = next((c for c in classes if normalise_class_name(c) == UNKNOWN), UNKNOWN)
@@ -45,6 +54,20 @@ class AuditedLabels:
         confidence = np.array([image.confidence for image in self.images])
         return np.argsort(np.where(self.is_flagged, np.inf, -confidence), kind="stable")
 
+    def _is_class(self, answers: np.ndarray) -> np.ndarray:
+        return np.isin(answers, self.classes) | self.has_more_classes
+
+    def _rank_images(self, class_name: str | None) -> np.ndarray:
+        order = self._confidence_order
+        return order if class_name is None else order[self.predicted[order] == class_name]
+
+    def find_threshold(self, certified_count: int, class_name: str | None) -> float | None:
+        """Return the lowest confidence that only certified images reach."""
+        order = self._rank_images(class_name)
+        values = [self.images[index].confidence for index in order[~self.is_flagged[order]]]
+        highest_uncertified = max(values[certified_count:], default=-1)
+        return min((value for value in values if value > highest_uncertified), default=None)
+
     def create_sample(self, order: np.ndarray, answers: Mapping[int, str]) -> Sample:
         """`order` is the requested sequence. An unanswered image before the last answer is skipped.
 
@@ -54,7 +77,7 @@ class AuditedLabels:
         size = int(np.flatnonzero(labels != SKIPPED).max(initial=-1)) + 1
         indices, labels = order[:size], labels[:size]
         is_skipped = labels == SKIPPED
-        expected = np.where(np.isin(labels, self.classes), labels, self.unknown)
+        expected = np.where(self._is_class(labels), labels, self.unknown)
         is_error = (expected != self.predicted[indices]) & ~is_skipped
         return Sample(indices, labels, is_error, is_skipped)
 
@@ -62,9 +85,7 @@ class AuditedLabels:
         self, sample: Sample, class_name: str | None
     ) -> tuple[np.ndarray, RankedSample]:
         """Also return the population's indices by rank: all, or those labelled `class_name`."""
-        order = self._confidence_order
-        if class_name is not None:
-            order = order[self.predicted[order] == class_name]
+        order = self._rank_images(class_name)
         ranks = np.empty(len(self.images), dtype=int)
         ranks[order] = np.arange(len(order))
         return order, RankedSample(
@@ -113,7 +134,7 @@ class AuditedLabels:
         outside = uniform.select(~is_predicted[uniform.indices])
         is_missed = outside.answers == name
         if name == self.unknown:
-            is_missed |= ~np.isin(outside.answers, self.classes) & ~outside.is_skipped
+            is_missed |= ~self._is_class(outside.answers) & ~outside.is_skipped
         other_count = len(self.images) - predicted_count
         min_missed = compute_lower_bound(is_missed, other_count, alpha / 2)
         max_missed = compute_upper_bound(is_missed | outside.is_skipped, other_count, alpha / 2)

@@ -44,6 +44,11 @@ class AuditPlan(BaseModel):
     earlier_precisions: list[float] = []
     stored_certificate: StoredCertificate | None = None
 
+    @property
+    def main_class(self) -> str | None:
+        """The scope of certified.csv: all labels, unless only a class has been sampled."""
+        return None if self.sample else self.audited_class
+
     def get_order(self, population: int) -> np.ndarray:
         """Return a uniform random permutation that starts with `sample`."""
         order = _shuffle_indices(self.seed, population)
@@ -75,7 +80,7 @@ def read_plan(run: RunDirectory, labels_digest: str, paths: Sequence[str]) -> Au
         raise InputError(f"{file} has format {plan.format}. Upgrade reshift to open it.")
     if plan.labels_digest != labels_digest:
         raise InputError(
-            f"{run.labels_file} has changed since the sample was drawn. Restore it, or "
+            f"The labels have changed since the sample in {run.path} was drawn. Restore them, or "
             f"move {file.name} and audit.csv away to start a new audit."
         )
     if plan.format == 1:

@@ -1,4 +1,4 @@
-"""One run's audit: request images, read the answers, and publish the result."""
+"""An audit of a run or a batch: request images, read the answers, and publish the result."""
 
 import hashlib
 import re
@@ -13,10 +13,10 @@ from datamodules.io.csv_files import write_csv
 from datamodules.io.listing import UNLABELLED, FileList, get_class_index
 from datamodules.io.storage import write_text_atomic
 from experiments.artifacts.answers import AnswerFile
-from experiments.artifacts.audit_result import AuditResult
-from experiments.artifacts.labels import LabelledImage
+from experiments.artifacts.audit_result import AuditResult, CertifiedThreshold
+from experiments.artifacts.label_sets import LabelSet
 from experiments.artifacts.lineage import list_earlier_runs
-from experiments.artifacts.pool_files import PoolFiles
+from experiments.artifacts.pool_files import PoolFiles, compute_digests, write_digests
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.audit.certification import Certificate
 from experiments.audit.evaluation import SKIPPED, AuditedLabels, Sample
@@ -39,16 +39,18 @@ class AuditOptions(NamedTuple):
 class Audit:
     """Hold `answers.lock` from reading the plan until the last write."""
 
-    def __init__(self, run: RunDirectory, images: list[LabelledImage]) -> None:
-        run.require_finished()
-        self.run, self.result, self._digest = run, run.read_result(), hash_labels(images)
-        self.labels = AuditedLabels(images, self.result.classes)
+    def __init__(self, subject: LabelSet) -> None:
+        """A batch's audit has the files of a run's, in a directory beside its predictions."""
+        self.subject, self.classes, self.run = subject, subject.classes, RunDirectory(subject.path)
+        self._digest, names = hash_labels(subject.images), [image.path for image in subject.images]
+        if subject.is_batch:
+            self.run = _create_batch_directory(subject)
+        self.labels = AuditedLabels(subject.images, self.classes, subject.is_batch)
         self.paths = [image.path for image in self.labels.images]
         self.indices = {path: index for index, path in enumerate(self.paths)}
-        root = run.read_config().target or run.path
-        self.files = PoolFiles(run, root, [image.path for image in images])
-        pool = FileList(root, dict.fromkeys(self.paths, UNLABELLED))
-        self.answers = AnswerFile(run.audit_sample_file, pool, self.result.classes, is_sample=True)
+        self.files = PoolFiles(self.run, subject.root, names)
+        pool = FileList(subject.root, dict.fromkeys(self.paths, UNLABELLED))
+        self.answers = AnswerFile(self.run.audit_sample_file, pool, self.classes, is_sample=True)
 
     def read_plan(self) -> AuditPlan:
         return read_plan(self.run, self._digest, self.paths)
@@ -68,7 +70,7 @@ class Audit:
         plan.confidence_level = options.confidence_level or plan.confidence_level
         plan.audited_class = None
         if options.class_name is not None:
-            classes = self.result.classes
+            classes = self.classes
             name = classes[get_class_index(options.class_name, classes, "The audited class")]
             if name not in self.labels.predicted:
                 raise InputError(
@@ -174,12 +176,25 @@ class Audit:
             class_counts={name: labels.estimate_count(name, uniform, alpha) for name in names},
             class_metrics={
                 name: labels.measure_class(name, uniform, samples.get(name), alpha)
-                for name in dict.fromkeys([*self.result.classes, labels.unknown])
+                for name in dict.fromkeys([*self.classes, labels.unknown])
             },
+            threshold=self._compute_threshold(plan, answers),
+        )
+
+    def _compute_threshold(self, plan: AuditPlan, answers: Answers) -> CertifiedThreshold:
+        scope = plan.main_class
+        certificate, indices = self.certify(plan, answers, scope, plan.min_precision)
+        return CertifiedThreshold(
+            confidence=self.labels.find_threshold(max(certificate.size, len(indices)), scope),
+            class_name=scope,
+            min_precision=plan.min_precision,
+            confidence_level=plan.confidence_level,
         )
 
     @cached_property
     def _earlier_audit_count(self) -> int:
+        if self.subject.is_batch:
+            return 0
         return sum(run.audit_sample_file.exists() for run in list_earlier_runs(self.run))
 
     def publish(self, plan: AuditPlan, answers: Answers) -> AuditResult:
@@ -195,11 +210,11 @@ class Audit:
         write_text_atomic(self.run.audit_result_file, result.model_dump_json(indent=2) + "\n")
         is_unfinished = result.status == "running" and result.pending_count
         if result.certified_count or not is_unfinished or self.run.certified_file.exists():
-            scope = None if plan.sample else plan.audited_class
-            indices = self.certify(plan, answers, scope, plan.min_precision)[1]
+            indices = self.certify(plan, answers, plan.main_class, plan.min_precision)[1]
             self._write_certificate(self.run.certified_file, indices)
-            summary = describe_audit(result, self.run.path)
-            replace_summary(self.run.report_file, result=self.result, audit=summary)
+            if self.run.report_file.exists():
+                summary = describe_audit(result, self.run.path)
+                replace_summary(self.run.report_file, result=self.run.read_result(), audit=summary)
         return result
 
     def _get_main_file(self, plan: AuditPlan) -> Path:
@@ -218,3 +233,12 @@ class Audit:
     def _write_certificate(self, file: Path, indices: np.ndarray) -> None:
         rows = (self.labels.images[index][:3] for index in indices.tolist())
         write_csv(file, ("path", "label", "confidence"), rows)
+
+
+def _create_batch_directory(batch: LabelSet) -> RunDirectory:
+    directory = RunDirectory(batch.path.with_name(f"{batch.path.stem}-audit"))
+    if not directory.digests_file.exists():
+        directory.create_directory()
+        names = [image.path for image in batch.images]
+        write_digests(directory, compute_digests(batch.root, names))
+    return directory

@@ -1,6 +1,7 @@
 """One function per subcommand. Heavy imports are deferred until the options are validated."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from blender.config import PRESETS as RENDER_PRESETS
 from blender.config import RecordingConfig, RenderConfig
@@ -16,6 +17,8 @@ from experiments.config.resolve import build_config, expand_path, resolve_config
 from experiments.config.schema import MOVABLE_INPUTS, RunConfig
 from experiments.console import create_console
 
+EXIT_DRIFT = 3
+
 
 def run_adapt_command(arguments: Namespace) -> None:
     config = resolve_config(get_config_overrides(arguments, RunConfig), arguments.config)
@@ -25,6 +28,16 @@ def run_adapt_command(arguments: Namespace) -> None:
 def run_distill_command(arguments: Namespace) -> None:
     config = resolve_student_config(arguments.run, get_config_overrides(arguments, RunConfig))
     _run_training(config, arguments)
+
+
+def run_update_command(arguments: Namespace) -> None:
+    from experiments.artifacts.kept_answers import prepare_update
+
+    options, output = get_config_overrides(arguments, RunConfig), expand_path(arguments.out)
+    config = prepare_update(arguments.run, options, RunDirectory(output))
+    from experiments.runner.launch import launch_run
+
+    launch_run(config, output, create_console())
 
 
 def _run_training(config: RunConfig, arguments: Namespace) -> None:
@@ -40,31 +53,50 @@ def _run_training(config: RunConfig, arguments: Namespace) -> None:
         console.print(format_result_summary(run))
 
 
-def run_predict_command(arguments: Namespace) -> None:
-    _validate_output_file(arguments, ".csv")
+def run_predict_command(arguments: Namespace) -> int:
+    if not arguments.run.is_file():
+        RunDirectory(arguments.run).require_finished()
+    _validate_output_file(arguments.out, "--out", ".csv")
+    if arguments.summary:
+        _validate_output_file(arguments.summary, "--summary", ".json")
     from experiments.deploy.predict import Predictor
-    from experiments.deploy.predictions_csv import write_predictions
+    from experiments.deploy.predictions_csv import NO_REFERENCE_MESSAGE, write_predictions
 
     predictor = Predictor(arguments.run, arguments.precision, arguments.accelerator)
-    write_predictions(predictor, arguments.paths, arguments.out)
+    if arguments.fail_on_drift and predictor.backend.drift_reference is None:
+        raise InputError(f"--fail-on-drift cannot work. {NO_REFERENCE_MESSAGE}")
+    summary = write_predictions(
+        predictor,
+        arguments.paths,
+        arguments.out,
+        with_probabilities=arguments.probabilities,
+        summary_file=arguments.summary,
+    )
+    return EXIT_DRIFT if arguments.fail_on_drift and summary.drift.detected else 0
 
 
 def run_export_command(arguments: Namespace) -> None:
-    _validate_output_file(arguments, ".onnx")
+    RunDirectory(arguments.run).require_finished()
+    _validate_output_file(arguments.out, "--out", ".onnx")
     from experiments.deploy.export import export_onnx
 
     export_onnx(RunDirectory(arguments.run), arguments.out, arguments.precision)
     create_console().print(f"The model is in {arguments.out}")
 
 
-def _validate_output_file(arguments: Namespace, suffix: str) -> None:
-    path = arguments.out
-    if not (suffix == ".csv" and arguments.run.is_file()):  # predict also takes an ONNX file.
-        RunDirectory(arguments.run).require_finished()
+def run_export_labels_command(arguments: Namespace) -> None:
+    from experiments.interchange.command import export_labels
+
+    _relocate_inputs(RunDirectory(expand_path(arguments.run)), arguments)
+    message = export_labels(arguments.run, arguments.format, arguments.out, arguments.copy)
+    create_console().print(message)
+
+
+def _validate_output_file(path: Path, flag: str, suffix: str) -> None:
     if path.suffix.casefold() != suffix or path.is_dir():
-        raise InputError(f"--out ({path}) must be a file name that ends in {suffix}.")
+        raise InputError(f"{flag} ({path}) must be a file name that ends in {suffix}.")
     if RunDirectory(path.parent).is_reserved_name(path.name):
-        raise InputError(f"--out ({path}) is one of a run's own files. Use another name.")
+        raise InputError(f"{flag} ({path}) is one of a run's own files. Use another name.")
 
 
 def run_label_command(arguments: Namespace) -> None:
@@ -79,19 +111,19 @@ def run_label_command(arguments: Namespace) -> None:
 def _relocate_inputs(run: RunDirectory, arguments: Namespace) -> None:
     from experiments.artifacts.relocation import relocate_inputs
 
-    paths = {key: getattr(arguments, key) for key in MOVABLE_INPUTS}
-    relocate_inputs(run, {key: path for key, path in paths.items() if path})
+    if paths := {key: path for key in MOVABLE_INPUTS if (path := getattr(arguments, key))}:
+        relocate_inputs(run, paths)
 
 
 def run_audit_command(arguments: Namespace) -> None:
     from experiments.audit.command import run_audit
     from experiments.audit.procedure import AuditOptions
 
-    _relocate_inputs(run := RunDirectory(expand_path(arguments.run)), arguments)
+    _relocate_inputs(RunDirectory(expand_path(arguments.run)), arguments)
     options = AuditOptions(
         arguments.min_precision, arguments.confidence_level, arguments.class_name
     )
-    create_console().print(run_audit(run, arguments.size, options))
+    create_console().print(run_audit(arguments.run, arguments.size, options))
 
 
 def run_render_command(arguments: Namespace) -> None:

@@ -17,8 +17,19 @@ from experiments.cli.options import StoreOption, add_config_arguments, parse_pat
 from experiments.cli.process_setup import configure_process
 from experiments.config.particles import ParticleConfig
 from experiments.config.schema import MOVABLE_INPUTS, Accelerator, Precision, RunConfig
+from experiments.extras import require_extra, require_training_libraries
 
 EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
+LABEL_FORMATS = ("directories", "fiftyone", "label-studio")
+PREDICTOR_COMMANDS = ("predict", "export-labels")  # Those of the distribution without torch.
+COMMAND_EXTRAS = {
+    "dashboard": "dashboard",
+    "export": "onnx",
+    "leaderboard": "onnx",
+    "particles": "particles",
+    "record": "render",
+    "render": "render",
+}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -30,7 +41,8 @@ def build_parser() -> argparse.ArgumentParser:
         command = subparsers.add_parser(name, help=summary, usage=usage, allow_abbrev=False)
         command.description = summary
         command.register("action", None, StoreOption)
-        command.set_defaults(handler=getattr(commands, f"run_{name}_command"))
+        handler = getattr(commands, f"run_{name.replace('-', '_')}_command")
+        command.set_defaults(command=name, handler=handler)
         if out:
             command.add_argument(
                 "--out", type=parse_path, required=True, metavar=out, help="output path"
@@ -52,24 +64,35 @@ def build_parser() -> argparse.ArgumentParser:
     summary = "Train a small, fast network on a run's labels. Accepts the options of adapt."
     distill = add_command("distill", summary, "RUN", "SMALL_RUN")
     add_config_arguments(distill, RunConfig, show_help=False)
+    summary = "Adapt again on a grown pool, keeping a run's options and your answers."
+    update = add_command("update", summary, "RUN [--target DIR]", "NEW_RUN")
+    add_config_arguments(update, RunConfig, show_help=False)
+    summary = "Write labels as class directories, or for FiftyOne or Label Studio."
+    usage = "RUN|PREDICTIONS.csv --format NAME"
+    export_labels = add_command("export-labels", summary, usage, "PATH")
+    export_labels.add_argument("--format", choices=LABEL_FORMATS, required=True)
+    export_labels.add_argument("--copy", action="store_true", help="copy images; default: link")
     label = add_command("label", "Label images in a local page, adapt again, and audit.", "RUN")
     label.add_argument("--port", type=int, default=0, metavar="N", help="default: a free one")
-    summary = "Draw a random sample to label, and certify the run's labels from its answers."
-    audit = add_command("audit", summary, "RUN")
+    summary = "Draw a random sample to label, and certify the model's labels from its answers."
+    audit = add_command("audit", summary, "RUN|PREDICTIONS.csv")
     audit.add_argument("--size", type=int, metavar="N", help="default: 150, then as many as needed")
     audit.add_argument("--class", dest="class_name", metavar="NAME", help="certify this class only")
     for flag in ("--min-precision", "--confidence-level"):
         audit.add_argument(flag, type=float, metavar="FRACTION", help="default: as before, or 0.95")
-    for command in (label, audit):
+    for command in (label, audit, export_labels):
         for key in MOVABLE_INPUTS:
             command.add_argument(
                 f"--{key}", type=parse_path, metavar="PATH", help="its new path, if it has moved"
             )
-    for command in (predict, export, distill, label, audit):
+    for command in (predict, export, distill, update, label, audit, export_labels):
         command.add_argument("run", type=parse_path, metavar="RUN", help="a finished run directory")
     predict.add_argument(
         "paths", type=parse_path, nargs="+", metavar="PATH", help="files or directories"
     )
+    predict.add_argument("--probabilities", action="store_true", help="a column for each class")
+    predict.add_argument("--summary", type=parse_path, metavar="FILE.json", help="counts and drift")
+    predict.add_argument("--fail-on-drift", action="store_true", help="exit with status 3 on drift")
     predict.add_argument("--precision", choices=get_args(Precision), default="auto")
     predict.add_argument("--accelerator", choices=get_args(Accelerator), default="auto")
 
@@ -126,7 +149,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         configure_process(is_prediction=sys.argv[1:2] == ["predict"])
     try:
         arguments = build_parser().parse_args(argv)
-        arguments.handler(arguments)
+        _require_dependencies(arguments.command)
+        return arguments.handler(arguments) or 0
     except (InputError, RenderError) as error:
         return _report_error(str(error), EXIT_BAD_INPUT)
     except (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError) as error:
@@ -142,7 +166,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report_error(message, EXIT_FAILURE)
     except KeyboardInterrupt:
         return _report_error("Interrupted. Repeat the command to resume.", EXIT_INTERRUPTED)
-    return 0
+
+
+def _require_dependencies(command: str) -> None:
+    if command not in PREDICTOR_COMMANDS:
+        require_training_libraries(f"reshift {command}")
+    if command in COMMAND_EXTRAS:
+        require_extra(COMMAND_EXTRAS[command], f"reshift {command}")
 
 
 def _report_error(message: str, exit_status: int) -> int:

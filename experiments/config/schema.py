@@ -40,7 +40,7 @@ class RunConfig:
     lists: Path | None = define(None, "local copy of the standard split lists")
     reviewed: Path | None = define(None, "finished run whose accepted labels muvo trains on")
     teacher: Path | None = define(None, "finished run that distill learns from")
-    previous: Path | None = define(None, "finished run that this one repeats with other labels")
+    previous: Path | None = define(None, "finished run that this one repeats; see reshift update")
     holdout: float = define(0.1, "fraction of the pool that distill does not train on", gt=0, lt=1)
 
     method: MethodName = define("auto", "adaptation method")

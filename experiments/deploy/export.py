@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from base64 import b64encode
 from pathlib import Path
 
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor
 
 from datamodules.errors import InputError
 from datamodules.io.storage import open_atomic
+from experiments.artifacts.audit_result import read_threshold
 from experiments.artifacts.run_directory import RunDirectory
-from experiments.deploy.onnx_backend import FORMAT, INPUT_NAME, OUTPUT_NAMES
+from experiments.deploy.onnx_backend import FEATURES_NAME, FORMAT, INPUT_NAME, OUTPUT_NAMES
 from experiments.deploy.preprocessing import resize_and_pad
 from experiments.deploy.serialisation import serialise_program
 from experiments.models.model_io import InferenceModel
@@ -20,8 +22,8 @@ MAX_MODEL_BYTES = 2**31 - 2**24  # Slightly below protobuf's message size limit.
 
 
 class ExportModel(InferenceModel):
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:  # type: ignore[override]
-        return tuple(super().forward(resize_and_pad(images, self.options)))
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return super().forward(resize_and_pad(images, self.options))
 
 
 def export_onnx(run: RunDirectory, output_path: Path, precision: str = "32") -> None:
@@ -43,7 +45,7 @@ def export_onnx(run: RunDirectory, output_path: Path, precision: str = "32") -> 
                 model,
                 (torch.zeros(1 if is_int8 else 2, 37, 53, 3, dtype=torch.uint8),),
                 input_names=[INPUT_NAME],
-                output_names=OUTPUT_NAMES,
+                output_names=[*OUTPUT_NAMES, FEATURES_NAME],
                 dynamic_shapes=(axes if is_int8 else axes | {0: "count"},),
                 dynamo=True,
                 verbose=False,
@@ -55,4 +57,8 @@ def export_onnx(run: RunDirectory, output_path: Path, precision: str = "32") -> 
         metadata = {"classes": model.classes, "preprocessing": model.options._asdict()}
         for key, value in {"format": FORMAT, **metadata}.items():
             program.model.metadata_props[key] = json.dumps(value)
+        if threshold := read_threshold(run):
+            program.model.metadata_props["threshold"] = threshold.model_dump_json()
+        if run.drift_file.exists():
+            program.model.metadata_props["drift"] = b64encode(run.drift_file.read_bytes()).decode()
         file.write(serialise_program(program, is_int8))

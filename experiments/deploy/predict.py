@@ -1,26 +1,31 @@
 """Batched prediction for new images."""
 
 import os
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from datamodules.errors import InputError
 from datamodules.io.decoding import DecodeFailure, decode_images
-from datamodules.io.listing import PAGE_SUFFIX, format_page_name, list_files_recursively
-from datamodules.io.readers import Samples, list_pages, split_alpha
 from experiments.config.schema import Accelerator, Precision
-from experiments.deploy.backend import Backend
+from experiments.deploy.backend import Backend, BatchOutputs
+from experiments.deploy.inputs import (
+    ImageInput,
+    PathLike,
+    SkipHandler,
+    Source,
+    expand_inputs,
+    iterate_pages,
+    list_input_files,
+    warn_skipped,
+)
+from experiments.drift.monitor import BatchSums, DriftReport, detect_drift, measure_batch
+from experiments.extras import require_extra, require_training_libraries
 from experiments.process_state import preserve_process_state
 
-PathLike = str | os.PathLike[str]
-ImageInput = PathLike | Image.Image | np.ndarray
-SkipHandler = Callable[[Any, str], None]
+DecodedBatch = list[tuple[str | None, np.ndarray]]
 
 
 class Prediction(NamedTuple):
@@ -29,10 +34,23 @@ class Prediction(NamedTuple):
     confidence: float
     stranger: bool  # Out of distribution: blank, or unlike every class.
     probabilities: dict[str, float]
+    above_threshold: bool | None = None  # None unless the run has been audited.
 
 
-def _warn_skipped(path: Path, reason: str) -> None:
-    warnings.warn(f"Skipped {path}: {reason}", stacklevel=2)
+class DriftMonitor:
+    """Accumulates the statistics of the images of one call."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._sums: BatchSums | None = None
+
+    def add_batch(self, sums: BatchSums) -> None:
+        self._sums = sums if self._sums is None else self._sums.merge(sums)
+
+    def create_report(self) -> DriftReport:
+        if self._backend.drift_reference is None or self._sums is None:
+            return DriftReport(checked=False)
+        return detect_drift(self._backend.drift_reference, self._sums, self._backend.classes)
 
 
 class Predictor:
@@ -49,42 +67,51 @@ class Predictor:
 
         An array has shape (height, width) or (height, width, channels); a 4-D array is a batch.
         """
-        is_single = not isinstance(images, Iterable) or getattr(images, "ndim", 4) < 4
-        inputs: Any = [images] if is_single or isinstance(images, str) else list(images)  # type: ignore[arg-type]
-        named_files = {Path(item) for item in inputs if isinstance(item, str | os.PathLike)}
+        return list(self.iterate_predictions(*expand_inputs(images)))
 
-        def handle_skip(path: Path | None, reason: str) -> None:
-            if (
-                path is None
-                or path in named_files
-                or Path(PAGE_SUFFIX.sub("", str(path))) in named_files
-            ):
-                raise InputError(f"{path or 'An image'} cannot be read: {reason}.")
-            _warn_skipped(path, reason)
-
-        sources = [source for item in inputs for source in _expand_input(item)]
-        return list(self.iterate_predictions(sources, handle_skip))
+    def predict_with_drift(
+        self, images: ImageInput | Iterable[ImageInput]
+    ) -> tuple[list[Prediction], DriftReport]:
+        """Also compare the images, as one batch, with the run's pool."""
+        monitor = DriftMonitor(self.backend)
+        predictions = list(self.iterate_predictions(*expand_inputs(images), monitor))
+        return predictions, monitor.create_report()
 
     def iterate_predictions(
-        self, sources: Iterable[Any], on_skip: SkipHandler
+        self, sources: Iterable[Source], on_skip: SkipHandler, monitor: DriftMonitor | None = None
     ) -> Iterator[Prediction]:
-        """`sources` are file paths, or images in memory."""
+        backend = self.backend
 
-        def predict_batch(batch: list[tuple[str | None, np.ndarray]]) -> Iterable[Any]:
+        def predict_batch(batch: DecodedBatch) -> tuple[list[Prediction], BatchSums | None]:
             images = np.stack([pixels for _, pixels in batch])
-            columns = [column.tolist() for column in self.backend.predict_batch(images)]
-            return zip((name for name, _ in batch), *columns, strict=True)
+            outputs, sums = backend.predict_batch(images), None
+            if monitor and backend.drift_reference and outputs.features is not None:
+                labels = outputs.probabilities.argmax(axis=1)
+                sums = measure_batch(backend.drift_reference, images, outputs.features, labels)
+            return self._create_predictions([name for name, _ in batch], outputs), sums
 
         decoded = self._decode_images(sources, on_skip)
-        batches = iter(lambda: list(islice(decoded, self.backend.batch_size)), [])
-        for rows in self.backend.map_batches(predict_batch, batches):
-            for name, values, confidence, is_ood in rows:
-                probabilities = dict(zip(self.classes, values, strict=True))
-                label = max(probabilities, key=probabilities.__getitem__)
-                yield Prediction(name, label, confidence, is_ood, probabilities)
+        batches = iter(lambda: list(islice(decoded, backend.batch_size)), [])
+        for predictions, sums in backend.map_batches(predict_batch, batches):
+            if monitor and sums:
+                monitor.add_batch(sums)
+            yield from predictions
 
-    def _decode_images(self, sources: Iterable[Any], on_skip: SkipHandler) -> Iterator[Any]:
-        named_pages, pages = tee(_iterate_pages(sources, on_skip))
+    def _create_predictions(
+        self, names: list[str | None], outputs: BatchOutputs
+    ) -> list[Prediction]:
+        predictions, threshold = [], self.backend.threshold
+        for index, name in enumerate(names):
+            values = outputs.probabilities[index]
+            label = self.classes[values.argmax()]
+            confidence, is_ood = float(outputs.confidence[index]), bool(outputs.is_ood[index])
+            is_above = threshold.is_reached(label, confidence, is_ood) if threshold else None
+            probabilities = dict(zip(self.classes, values.tolist(), strict=True))
+            predictions.append(Prediction(name, label, confidence, is_ood, probabilities, is_above))
+        return predictions
+
+    def _decode_images(self, sources: Iterable[Source], on_skip: SkipHandler) -> Iterator[Any]:
+        named_pages, pages = tee(iterate_pages(sources, on_skip))
         results = decode_images((page for _, page in pages), self.backend.options)
         for (name, _), result in zip(named_pages, results, strict=True):
             if isinstance(result, DecodeFailure):
@@ -95,59 +122,23 @@ class Predictor:
 
 def _load_backend(path: Path, precision: Any, accelerator: Accelerator) -> Backend:
     if path.is_file():
+        require_extra("onnx", "An ONNX file", ["onnxruntime"])
         from experiments.deploy.onnx_backend import OnnxBackend
 
         return OnnxBackend(path, precision, accelerator)
+    require_training_libraries("A run directory")
     with preserve_process_state():
         from experiments.deploy.torch_backend import TorchBackend
 
         return TorchBackend(path, precision, accelerator)
 
 
-def _iterate_pages(
-    sources: Iterable[Any], on_skip: SkipHandler
-) -> Iterator[tuple[str | None, Any]]:
-    for source in sources:
-        if not isinstance(source, Path):
-            yield None, source
-            continue
-        try:
-            pages = list_pages(source)
-        except Exception as error:
-            on_skip(source, DecodeFailure.from_exception(error).reason)
-            continue
-        for index, page in enumerate(pages):
-            yield format_page_name(str(source), index, len(pages)), page
-
-
 def predict(
     run: PathLike,
     paths: PathLike | Iterable[PathLike],
     precision: Precision = "auto",
-    on_skip: SkipHandler = _warn_skipped,
+    on_skip: SkipHandler = warn_skipped,
 ) -> Iterator[Prediction]:
     """Yield a prediction for each readable image in `paths`, which are files or directories."""
     files = list_input_files([paths] if isinstance(paths, str | os.PathLike) else paths)
     return Predictor(run, precision).iterate_predictions(files, on_skip)
-
-
-def list_input_files(paths: Iterable[PathLike]) -> list[Path]:
-    files: list[Path] = []
-    for path in map(Path, paths):
-        if not os.path.lexists(path):
-            raise InputError(f"{path} does not exist. Check the path.")
-        files += [path / name for name in list_files_recursively(path)] if path.is_dir() else [path]
-    return list(dict.fromkeys(files))
-
-
-def _expand_input(item: ImageInput) -> Sequence[Path | Image.Image | Samples]:
-    if isinstance(item, str | os.PathLike):
-        return list_input_files([item])
-    if isinstance(item, Image.Image):
-        return [item.copy()]  # Loads it here: a lazy image cannot be shared between threads.
-    array = np.asarray(item)
-    has_valid_shape = array.size and array.ndim > 1 and array.shape[2:] in ((), (1,), (3,), (4,))
-    if array.dtype.kind not in "uif" or not has_valid_shape:
-        expected = "numbers of shape (height, width) or (height, width, 1, 3 or 4 channels)"
-        raise InputError(f"An array is {array.dtype} of shape {array.shape}. Expected {expected}.")
-    return [split_alpha(array)]

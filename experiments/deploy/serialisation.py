@@ -9,6 +9,7 @@ import onnx
 import torch
 
 from datamodules.errors import InputError
+from experiments.deploy.onnx_backend import OUTPUT_NAMES
 from experiments.models.model_io import is_exact_in_half
 from experiments.onnx_runtime import onnxruntime
 
@@ -29,6 +30,7 @@ def serialise_program(program: torch.onnx.ONNXProgram, is_int8: bool = False) ->
     if is_int8:
         proto = _quantise_nodes(proto, linear_layers)
     _halve_weights(proto.graph)
+    del proto.graph.output[len(OUTPUT_NAMES) :]  # `OnnxBackend` adds the features again.
     return proto.SerializeToString()
 
 

@@ -1,6 +1,6 @@
 """Prediction from a run directory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,20 @@ import torch
 
 from datamodules.concurrency import map_batches_per_core
 from experiments import hardware
+from experiments.artifacts.audit_result import read_threshold
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.config.schema import Accelerator, Precision
+from experiments.deploy.backend import BatchOutputs
+from experiments.drift.reference import DriftReference
 from experiments.models.model_io import InferenceModel
 
 
 class TorchBackend:
     def __init__(self, run: Path, precision: Precision, accelerator: Accelerator) -> None:
         device, model = hardware.select_accelerator(accelerator), InferenceModel(RunDirectory(run))
+        self.threshold, self.drift_reference = read_threshold(RunDirectory(run)), None
+        if (file := RunDirectory(run).drift_file).exists():
+            self.drift_reference = DriftReference.from_bytes(file.read_bytes())
         allow_int8 = model.config.precision == "int8"
         self.precision = hardware.select_precision(precision, device, allow_int8)
         model.set_precision(self.precision)
@@ -27,9 +33,10 @@ class TorchBackend:
         self.batch_size = hardware.get_worker_batch_size(size, self.device)
         self.summary = hardware.format_device_summary(self.device.type, self.precision)
 
-    def predict_batch(self, images: np.ndarray) -> Sequence[Any]:
+    def predict_batch(self, images: np.ndarray) -> BatchOutputs:
         with hardware.disable_tf32() if self.device.type == "cuda" else nullcontext():
-            return self.model(torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2))
+            outputs = self.model(torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2))
+        return BatchOutputs(*(tensor.cpu().numpy() for tensor in outputs))
 
     def map_batches(self, function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
         return map_batches_per_core(function, batches, self.device)

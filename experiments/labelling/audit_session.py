@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments.artifacts.audit_result import AuditResult
+from experiments.artifacts.label_sets import create_run_label_set
 from experiments.audit.certification import Certificate
 from experiments.audit.plan import AuditPlan
 from experiments.audit.procedure import Answers, Audit, AuditOptions
@@ -19,7 +20,7 @@ class AuditSession:
     """Hold `store.file.lock` while using it. Only the methods that take input write anything."""
 
     def __init__(self, view: RunView) -> None:
-        self.view, self.audit = view, Audit(view.run, view.images)
+        self.view, self.audit = view, Audit(create_run_label_set(view.run, view.images))
         self.audit.files = view.files
         self.store = AnswerStore(
             self.audit.answers, view.run.audit_history_file, view.result.classes

@@ -9,6 +9,7 @@ from datamodules.errors import InputError
 from datamodules.io.listing import UNLABELLED, FileList
 from datamodules.io.user_dataset import list_user_dataset
 from experiments.artifacts.answers import AnswerFile
+from experiments.artifacts.kept_answers import list_given_labels
 from experiments.artifacts.lineage import find_latest_run, list_earlier_runs
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.config.schema import RunConfig
@@ -53,7 +54,7 @@ class Task:
             if not file.path.exists():
                 if self.config.rename_classes:
                     first.renames_file.write_bytes(self.config.rename_classes.read_bytes())
-                file.write(self._list_given_labels(view))
+                file.write(list_given_labels(latest, self.config, view.images))
         members = defaultdict(list)
         for source_index, name in enumerate(self.source_names):
             members[name].append(source_index)
@@ -61,20 +62,6 @@ class Task:
             name: indices[:: max(len(indices) // EXAMPLE_COUNT, 1)][:EXAMPLE_COUNT]
             for name, indices in members.items()
         }
-
-    def _list_given_labels(self, view: RunView) -> dict[str, str]:
-        """A later run must keep the labels of this one, also those outside the pool."""
-        given, config = {i.path: i.label for i in view.images if i.is_given}, self.config
-        if config.labels and view.result.images["given"] > len(given):
-            index = list_user_dataset(
-                config.sources,
-                view.root,
-                config.labels,
-                class_file=config.classes,
-                rename_file=config.rename_classes,
-            )
-            return {path: index.classes[label] for path, label in index.given.labels.items()}
-        return given
 
     def refresh_runs(self) -> None:
         if (latest := find_latest_run(self.runs[-1])).path != self.runs[-1].path:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
+from datamodules.io.listing import UNLABELLED
 from datamodules.splits import DatasetSplits
 from experiments.methods import diagnostics
 from experiments.training.stage import Calibration, FinalReview
@@ -43,6 +44,7 @@ def review_final_model(
     candidates = select_annotation_candidates(
         adaptation.vectors, len(given_names), ANNOTATION_CANDIDATE_COUNT
     )
+    pool_indices = np.flatnonzero(splits.get_pool_user_labels() == UNLABELLED)
     review = FinalReview(
         estimated_source_only_accuracy=float(source_only_probabilities[is_counted].mean()),
         reviewer_weights=_list_term_weights(adaptation, recipe),
@@ -50,7 +52,9 @@ def review_final_model(
         if sets_threshold
         else None,
         disagreement=scores.max(axis=1) - scores[indices, labels],
-        annotation_candidates=evidence.distinct_indices[candidates] - len(given_names),
+        annotation_candidates=pool_indices[
+            evidence.distinct_indices[candidates] - len(given_names)
+        ],
         suspect_indices=assessment.suspect_rows,
     )
     warnings = diagnostics.list_warnings(

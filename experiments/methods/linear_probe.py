@@ -157,6 +157,8 @@ class LinearProbeStage(Stage):
         if self.previous and self.previous.review:
             accuracy = self.previous.review.estimated_source_only_accuracy
             review = review._replace(estimated_source_only_accuracy=accuracy)
+        frozen_feature_count = self.data.columns[len(self.config.backbones) - 1].stop
+        calibration = calibration._replace(frozen_feature_count=frozen_feature_count)
         return result._replace(review=review, calibration=calibration)
 
     def _record_predictions(self, *_: Any) -> None:

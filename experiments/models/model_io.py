@@ -108,10 +108,11 @@ class InferenceModel(nn.Module):
         for encoder in self.encoder if self.is_frozen else ():
             encoder.set_precision(precision)
 
-    def forward(self, images: Tensor) -> PredictionBatch:
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        """Return the fields of a `PredictionBatch`, and the backbones' features."""
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.uses_autocast):
             features = self.encoder(images)
             logits = self.head(features)
         scores = self.ood_detector.compute_scores(features)
         in_distribution = self.ood_detector(scores, compute_contrast(images))
-        return apply_scores(logits, self.temperature, in_distribution)
+        return *apply_scores(logits, self.temperature, in_distribution), features.float()

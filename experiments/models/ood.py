@@ -1,6 +1,5 @@
 """Out-of-distribution detection, by four tests on backbone features and pixels."""
 
-from copy import deepcopy
 from typing import NamedTuple
 
 import torch
@@ -58,25 +57,26 @@ class OodDetector(nn.Module):
         self.unknown_weight = nn.Buffer(torch.zeros(source.shape[1]))
         self.unknown_bias = nn.Buffer(torch.tensor(-30.0))
 
-    def set_references(self, labelled: Tensor, pool: Tensor) -> None:
+    @classmethod
+    def from_features(cls, labelled: Tensor, pool: Tensor) -> "OodDetector":
         """Store prototypes of these image features. Too few images are merged with the others."""
         both = torch.cat([labelled, pool])
-        self.source, self.pool = (
-            nn.Buffer(
-                compute_prototypes(part if len(part.unique(dim=0)) >= MIN_GROUP_SIZE else both)
-            )
+        labelled_prototypes, pool_prototypes = (
+            compute_prototypes(part if len(part.unique(dim=0)) >= MIN_GROUP_SIZE else both)
             for part in (labelled, pool)
         )
-        self.rank = PROTOTYPE_RANK
-        similarity = self.compute_scores(labelled).similarity
-        self.typical_similarity.copy_(similarity.quantile(0.25).clamp_min(0.1))
+        detector = cls(labelled_prototypes, pool_prototypes, PROTOTYPE_RANK)
+        similarity = detector.compute_scores(labelled).similarity
+        detector.typical_similarity.copy_(similarity.quantile(0.25).clamp_min(0.1))
+        return detector
 
     def remove_image_features(self) -> "OodDetector":
         """Return a detector with prototypes, refitted on this one's references if need be."""
         if self.rank == PROTOTYPE_RANK:
             return self
-        detector = deepcopy(self)
-        detector.set_references(self.source, self.pool)
+        detector = OodDetector.from_features(self.source, self.pool)
+        for name in ("thresholds", "unknown_weight", "unknown_bias"):
+            detector.get_buffer(name).copy_(self.get_buffer(name))
         detector.fit_feature_thresholds(detector.compute_scores(self.pool))
         return detector
 

@@ -59,7 +59,7 @@ def describe_audit(result: AuditResult, run_path: Path) -> AuditSummary:
         details.append(_describe_recall(name, result.class_metrics[name], result.sample_count))
     headline = {"running": "In progress", "done": "Done", "hopeless": "Not certifiable"}
     warnings = _list_warnings(result)
-    step = _select_next_step(result, shlex.quote(str(run_path)), has_warning=bool(warnings))
+    step = _select_next_step(result, run_path, has_warning=bool(warnings))
     return AuditSummary(result, headline[result.status], guarantee, details, warnings, *step)
 
 
@@ -122,7 +122,8 @@ def _list_warnings(result: AuditResult) -> list[str]:
     return warnings
 
 
-def _select_next_step(result: AuditResult, run: str, has_warning: bool) -> tuple[str, str, str]:
+def _select_next_step(result: AuditResult, path: Path, has_warning: bool) -> tuple[str, str, str]:
+    run = shlex.quote(str(path))
     if result.status == "running":
         count = result.additional_sample_count or result.skipped_count
         command = f"reshift audit {run}"
@@ -133,6 +134,8 @@ def _select_next_step(result: AuditResult, run: str, has_warning: bool) -> tuple
         if count > result.pending_count:
             command += f" --size {size + count}"
         return "Continue the audit", f"About {count:,} more labels should finish it.", command
+    if result.status == "hopeless" and path.is_file():
+        return "Adapt again", "Add these images to the pool, and run `reshift update`.", ""
     if result.status == "hopeless":
         advice = "Label more images and adapt again, or choose a lower precision."
         return "Label more", advice, f"reshift label {run}"

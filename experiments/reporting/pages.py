@@ -23,12 +23,9 @@ def write_html(file: Path, template: str, **values: Any) -> None:
 
 def replace_summary(file: Path, **values: Any) -> None:
     """Render the top of a run's report again. The rest needs the images, and stays."""
-    if file.exists():
-        summary, page = (
-            _render_template("summary.html", values),
-            file.read_text("utf-8", "surrogateescape"),
-        )
-        write_text_atomic(file, SUMMARY_PATTERN.sub(lambda _: summary, page, count=1))
+    summary = _render_template("summary.html", values)
+    page = file.read_text("utf-8", "surrogateescape")
+    write_text_atomic(file, SUMMARY_PATTERN.sub(lambda _: summary, page, count=1))
 
 
 def _render_template(template: str, values: dict[str, Any]) -> str:

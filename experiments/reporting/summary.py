@@ -83,6 +83,9 @@ def format_result_summary(run: RunDirectory) -> str:
     if result.strangers:
         counts += f"; {result.strangers:,} flagged as out of distribution"
     lines.append(f"Labels:   {run.labels_file} ({counts})")
+    if result.changes:
+        changes = ", ".join(f"{count:,} {kind}" for kind, count in result.changes.items())
+        lines.append(f"Changes:  {run.changes_file} ({changes})")
     if run.to_label_file.exists():
         lines.append(f"To label: {run.to_label_file} (run `reshift label`, or pass it as --labels)")
     if run.report_file.exists():

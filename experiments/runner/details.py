@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from datamodules.base import AdaptationDataModule
 from experiments.artifacts.details import TOP_CLASS_COUNT, ImageDetails
-from experiments.artifacts.labels import GIVEN, PoolLabels
+from experiments.artifacts.labels import PoolLabels
 from experiments.runner.detector import PoolScores
 from experiments.training.stage import FinalReview
 
@@ -23,9 +23,7 @@ def collect_details(
     suspect_digests, queue = set(), np.zeros(0, dtype=int)
     if review:
         suspect_digests = {images["given"].digests[index] for index in review.suspect_indices}
-        queue = np.argsort(order)[
-            np.flatnonzero(labels.status != GIVEN)[review.annotation_candidates]
-        ]
+        queue = np.argsort(order)[review.annotation_candidates]
     disagreement = np.zeros(len(order)) if labels.disagreement is None else labels.disagreement
     is_source = scores.reference_indices < len(store.source_indices)
     source_indices = scores.reference_indices[is_source]

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from datamodules.sampling.datasets import ConcatArray
 from datamodules.transforms.preprocessing import get_inference_batch_size
-from experiments.models.ood import IMAGE_RANK, FeatureScores, OodDetector, compute_contrast
+from experiments.drift.quality import measure_quality
+from experiments.drift.reference import DriftReference, fit_reference
+from experiments.models.ood import FeatureScores, OodDetector, compute_contrast
 from experiments.training.stage import Calibration, Stage
 
 REFERENCE_COUNT = 1024  # Of labelled images, and as many pool images.
@@ -24,6 +26,8 @@ class PoolScores(NamedTuple):
     vectors: Tensor  # Principal components of the features, around the pool's mean.
     reference_indices: np.ndarray  # Of labelled images, into the label store.
     reference_vectors: Tensor  # Around their own mean.
+    is_distinct: np.ndarray  # False for a copy of an earlier image.
+    sample_features: Tensor  # Of the first distinct images.
 
 
 def fit_detector(stage: Stage, calibration: Calibration) -> tuple[OodDetector, PoolScores]:
@@ -35,11 +39,9 @@ def fit_detector(stage: Stage, calibration: Calibration) -> tuple[OodDetector, P
     count_per_class = max(REFERENCE_COUNT // len(data.classes), MIN_REFERENCES_PER_CLASS)
     indices_by_class = _select_labelled_references(stage, count_per_class)
     labelled = data.predict(backbone, reference_indices := np.concatenate(indices_by_class))
-    pool = data.predict(
-        backbone, store.pool_indices[is_counted][: count_per_class * len(data.classes)]
-    )
-    detector = OodDetector(labelled, pool, IMAGE_RANK)
-    detector.set_references(labelled, pool)
+    sample = np.flatnonzero(is_counted)[: count_per_class * len(data.classes)]
+    pool = data.predict(backbone, store.pool_indices[sample])
+    detector = OodDetector.from_features(labelled, pool)
     if (is_unknown := calibration.is_unknown) is not None and is_unknown.any():
         unknown = data.predict(backbone, unlabelled[is_unknown][:MAX_SAMPLE_SIZE])
         known = data.predict(backbone, unlabelled[~is_unknown][:MAX_SAMPLE_SIZE])
@@ -62,6 +64,22 @@ def fit_detector(stage: Stage, calibration: Calibration) -> tuple[OodDetector, P
         vectors=vectors - pool.mean(dim=0) @ projection,
         reference_indices=reference_indices,
         reference_vectors=offsets[: len(labelled)] @ projection,
+        is_distinct=is_counted,
+        sample_features=pool,
+    )
+
+
+def fit_drift_reference(
+    stage: Stage, scores: PoolScores, calibration: Calibration
+) -> DriftReference | None:
+    features = scores.sample_features[:REFERENCE_COUNT, : calibration.frozen_feature_count]
+    sample = np.flatnonzero(scores.is_distinct)[: len(features)]
+    pixels, labels = stage.data.splits.images["pool"].pixels, scores.logits.argmax(dim=1).numpy()
+    return fit_reference(
+        features.numpy(),
+        quality=measure_quality(pixels[index] for index in sample),
+        labels=labels[sample],
+        class_counts=np.bincount(labels[scores.is_distinct], minlength=len(stage.data.classes)),
     )
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import replace
-from importlib.util import find_spec
 from math import ceil
 from pathlib import Path
 from pkgutil import resolve_name
@@ -31,6 +30,7 @@ from experiments.config.backbones import (
     VISION_LANGUAGE_REPOSITORIES,
 )
 from experiments.config.schema import RunConfig
+from experiments.extras import require_extra
 from experiments.hardware import select_accelerator, select_precision, select_stored_precision
 from experiments.models.hub import parse_pins, pin_weights
 from experiments.models.text_tower import fetch_text_files
@@ -57,9 +57,8 @@ def validate_inputs(config: RunConfig, output_directory: Path) -> None:
         )
     create_cluster_environment(config)
     select_accelerator(config.accelerator, config.devices)
-    uses_ivis = (config.review.reviewer, config.review.embedding) == ("semicircles", "ivis")
-    if uses_ivis and not (find_spec("ivis") and find_spec("tf_keras")):
-        raise InputError("--review.embedding ivis needs `make ivis` or `pip install '.[ivis]'`.")
+    if (config.review.reviewer, config.review.embedding) == ("semicircles", "ivis"):
+        require_extra("ivis", "--review.embedding ivis")
 
 
 def parse_augmentations(text: str | None) -> set[str]:

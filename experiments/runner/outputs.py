@@ -10,13 +10,16 @@ import numpy as np
 
 from datamodules.base import AdaptationDataModule
 from datamodules.io.listing import UNLABELLED
+from datamodules.io.storage import open_atomic
 from experiments.artifacts import labels as label_files
+from experiments.artifacts.changes import write_changes
 from experiments.artifacts.details import write_details
 from experiments.artifacts.labels import ACCEPTED, GIVEN, PREDICTED, STATUSES, PoolLabels
 from experiments.artifacts.output_records import is_unedited_output, record_output
 from experiments.artifacts.pool_files import write_digests
 from experiments.artifacts.queue import write_queue
 from experiments.artifacts.result import RunResult, RunWarning
+from experiments.artifacts.run_directory import RunDirectory
 from experiments.evaluation.evaluator import Evaluator
 from experiments.hardware import get_hardware_info, select_accelerator
 from experiments.methods.diagnostics import list_class_warnings
@@ -24,7 +27,12 @@ from experiments.models.model_io import PredictionBatch, apply_scores, save_mode
 from experiments.reporting.run_report import write_report
 from experiments.reporting.summary_text import format_estimate_range
 from experiments.runner.details import collect_details
-from experiments.runner.detector import PoolScores, apply_detector, fit_detector
+from experiments.runner.detector import (
+    PoolScores,
+    apply_detector,
+    fit_detector,
+    fit_drift_reference,
+)
 from experiments.training.stage import FinalReview, StageResult
 
 FIRST_TO_LABEL_COUNT = 10
@@ -52,7 +60,12 @@ def write_run_outputs(
         head=stage.module.head,
         ood_detector=detector,
     )
+    if reference := fit_drift_reference(stage, scores, stage_result.calibration):
+        with open_atomic(run.drift_file) as stream:
+            stream.write(reference.to_bytes())
     result = _create_result(stage_result, evaluator, labels, evaluation)
+    if stage.config.previous:
+        result.changes = write_changes(RunDirectory(stage.config.previous), run)
     result.warnings += warnings
     if stage.config.report:
         backbones = str(stage.config.backbone)
@@ -99,7 +112,7 @@ def _write_label_files(
     write_details(run.details_file, details)
     if review:
         if not run.to_label_file.exists():  # The user may have filled it in.
-            candidates = np.flatnonzero(labels.status != GIVEN)[review.annotation_candidates]
+            candidates = review.annotation_candidates
             label_files.write_annotation_candidates(run.to_label_file, labels, candidates)
             record_output(run.to_label_file)
         write_queue(run.queue_file, sorted(pool.names), data.classes, details)
@@ -140,8 +153,8 @@ def _create_result(
         **evaluation,
     )
     if review:
-        candidates = np.flatnonzero(labels.status != GIVEN)[review.annotation_candidates]
-        result.first_to_label = [labels.names[i] for i in candidates[:FIRST_TO_LABEL_COUNT]]
+        candidates = review.annotation_candidates[:FIRST_TO_LABEL_COUNT]
+        result.first_to_label = [labels.names[index] for index in candidates]
         result.estimated_source_only_accuracy = review.estimated_source_only_accuracy
         result.reviewer_weights = review.reviewer_weights
     return result

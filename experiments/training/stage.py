@@ -25,6 +25,7 @@ class Calibration(NamedTuple):
     is_unknown: np.ndarray | None = None  # Of the pool images that the user did not label.
     is_distinct: np.ndarray | None = None  # Of the same. False for a copy of an earlier one.
     max_outlier_fraction: float = 1.0  # Of the pool, for each distance test of the OOD detector.
+    frozen_feature_count: int | None = None  # The first features, if the others saw the pool.
 
 
 class TeacherOutputs(NamedTuple):
@@ -42,7 +43,7 @@ class FinalReview(NamedTuple):
     reviewer_weights: dict[str, float]
     acceptance_threshold: float | None  # If set, this confidence decides which labels are accepted.
     disagreement: np.ndarray
-    annotation_candidates: np.ndarray
+    annotation_candidates: np.ndarray  # Into the pool.
     suspect_indices: np.ndarray  # Into the labelled target images.
 
 

@@ -77,20 +77,6 @@ def build_evidence(features: FeatureSet, recipe: Recipe) -> Evidence:
     )
 
 
-def select_backbone(evidence: Evidence, index: int, recipe: Recipe) -> Evidence:
-    """Return one backbone's evidence, without the class names."""
-    columns = evidence.columns[index]
-    source, target = evidence.source[:, columns], evidence.target[:, columns]
-    return evidence._replace(
-        source=source,
-        target=target,
-        columns=[slice(None)],
-        source_cosines=np.zeros_like(evidence.source_cosines),
-        target_cosines=np.zeros_like(evidence.target_cosines),
-        graph=build_graph(source, target, [slice(None)], recipe.neighbour_count),
-    )
-
-
 def build_graph(
     source: np.ndarray, target: np.ndarray, columns: Sequence[slice], neighbour_count: int
 ) -> sparse.csr_array:

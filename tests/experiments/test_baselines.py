@@ -2,9 +2,6 @@
 
 import json
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +12,7 @@ from experiments.cli.main import main
 from experiments.onnx_runtime import onnxruntime
 from tests.cli import build_adapt_arguments, have_equal_weights, read_usage_error
 from tests.helpers import read_csv
-from tests.processes import interrupt_run
+from tests.processes import interrupt_run, run_two_ranks
 
 PRESETS = ["dann", "ape", "decota", "uodav2", "s3d"]
 
@@ -83,14 +80,6 @@ for arguments in json.loads(sys.argv[1]):
 
 def test_two_ranks_keep_equal_weights(dataset, tmp_path):
     runs = [build_arguments(dataset, tmp_path / name, name, "--devices=2") for name in PRESETS]
-    launcher = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    command = [*launcher, "--no-python", sys.executable, "-c", DDP_SCRIPT, json.dumps(runs)]
-    subprocess.run(command, cwd=Path(__file__).parents[2], check=True, timeout=200)
+    (tmp_path / "train.py").write_text(DDP_SCRIPT)
+    run_two_ranks(tmp_path / "train.py", json.dumps(runs))
     assert all((tmp_path / name / "result.json").exists() for name in PRESETS)

@@ -1,13 +1,13 @@
 """SLURM launches, simulated by their environment variables."""
 
 import os
-import socket
 import subprocess
 
 import pytest
 
 from experiments import RESHIFT_COMMAND
 from tests.cli import TINY_MUVO, build_adapt_arguments, read_result, read_usage_error, run_adapt
+from tests.processes import find_free_port
 
 
 def create_variables(task_count, step_task_count=None, rank=0, job_name="train"):
@@ -40,8 +40,7 @@ def test_batch_script_with_many_tasks_runs_one_process(dataset, tmp_path, monkey
 
 
 def test_interactive_srun_gives_each_task_its_rank(dataset, tmp_path, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        monkeypatch.setenv("MASTER_PORT", str(listener.getsockname()[1]))
+    monkeypatch.setenv("MASTER_PORT", str(find_free_port()))
     options = "--steps=2", "--devices=2"
     arguments = build_adapt_arguments(dataset, tmp_path / "run", *options, method=TINY_MUVO)
     command = ["timeout", "90", *RESHIFT_COMMAND, *arguments]

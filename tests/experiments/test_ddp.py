@@ -1,8 +1,6 @@
 """Two real processes."""
 
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -19,6 +17,7 @@ from tests.cli import (
 )
 from tests.experiments.test_cluster import create_variables
 from tests.helpers import read_csv
+from tests.processes import ScriptProcess
 
 # The command line. Each rank saves its latest state beside this script, and sends itself a signal
 # if the file `signal` has its epoch and rank.
@@ -53,8 +52,7 @@ def run_ddp(tmp_path):
         if injected_signal:
             (tmp_path / "signal").write_text(" ".join(str(int(n)) for n in injected_signal))
         # The pipes close only when both ranks have exited, so an orphaned rank is a timeout.
-        command = [sys.executable, script, *arguments, "--devices=2"]
-        return subprocess.run(command, capture_output=True, text=True, timeout=150)
+        return ScriptProcess(script, *arguments, "--devices=2").wait()
 
     return run
 
@@ -72,9 +70,9 @@ def test_muvo_matches_one_process_after_kills_and_a_world_size_change(dataset, t
     assert run_adapt(dataset, runs[0], method=method) == 0
     arguments = build_adapt_arguments(dataset, runs[1], method=method)
     for first_step, injected_signal in (1, (2, 1, signal.SIGKILL)), (3, (4, 0, signal.SIGTERM)):
-        process = run_ddp(arguments, injected_signal)
-        assert process.returncode != 0
-        assert process.stdout.split("rank 1 finished step ")[1].startswith(str(first_step))
+        status, output = run_ddp(arguments, injected_signal)
+        assert status != 0
+        assert output.split("rank 1 finished step ")[1].startswith(str(first_step))
         assert load_checkpoint(runs[1])["epoch"] == injected_signal[0] - 1
     ranks = [torch.load(tmp_path / f"state{rank}") for rank in (0, 1)]
     assert record_steps(arguments) == [4, 5]
@@ -116,9 +114,9 @@ def test_peer_review_labels_and_counts_each_image_once(dataset, tmp_path, run_dd
     # Testing on the pool lets labels.csv verify the accuracy. 72 px gives several batches.
     (dataset / "target/red/red0.png").unlink()
     options = ["--image-size=72", f"--test={dataset / 'target'}", "--rounds=1"]
-    process = run_ddp(build_adapt_arguments(dataset, tmp_path / "run", *options))
-    assert process.returncode == 0, process.stderr
-    assert process.stdout.count("Finished in") == 1 and "rank 1 finished" in process.stdout
+    status, output = run_ddp(build_adapt_arguments(dataset, tmp_path / "run", *options))
+    assert status == 0, output
+    assert output.count("Finished in") == 1 and "rank 1 finished" in output
     rows, result = read_csv(tmp_path / "run/labels.csv"), read_result(tmp_path / "run")
     assert len(rows) == 59
     assert result["labels"]["accepted"] > 0

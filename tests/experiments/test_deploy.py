@@ -127,8 +127,7 @@ def test_an_empty_frame_is_flagged_and_a_bad_file_skipped(request, tmp_path, cap
 
 
 def create_detector(source, pool):
-    detector = OodDetector(source, pool, rank=1)
-    detector.set_references(source, pool)
+    detector = OodDetector.from_features(source, pool)
     detector.fit_feature_thresholds(detector.compute_scores(pool))
     return detector
 

@@ -36,7 +36,8 @@ for command in json.loads(sys.argv[2]):
     assert main(command.split()) == 0, command
 """
 SERVE_PAGE = """
-import _thread, threading
+import _thread, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits SIG_IGN.
 threading.Timer(0.5, _thread.interrupt_main).start()
 assert main(["label", "../output/run"]) in (0, 130)
 """

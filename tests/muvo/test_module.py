@@ -2,8 +2,6 @@
 
 import json
 import math
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -16,6 +14,7 @@ from datamodules import ImageFolderDataModule
 from datamodules.errors import InputError
 from muvo import LossTerm, MuvoConfig, MuvoModule
 from tests.helpers import create_small_backbone, read_csv
+from tests.processes import run_two_ranks
 from tests.wandb_files import read_wandb_rows
 
 LABELLED_ONLY = {"first_view": "none", "second_view": "none", "consistency_weight": 0}
@@ -155,7 +154,7 @@ def test_two_ranks_split_batches_and_reduce_metrics(dataset):
     # One misplaced test image makes the accuracy depend on whether any image is counted twice.
     (dataset / "test/red/red0.png").rename(dataset / "test/blue/red0.png")
     (dataset / "train.py").write_text(DDP_SCRIPT)
-    subprocess.run([sys.executable, "train.py"], cwd=dataset, check=True, timeout=150)
+    run_two_ranks(dataset / "train.py")
     result = json.loads((dataset / "result.json").read_text())
     assert result["rank"] == 0.5
     assert 0 < result["test/accuracy"] == pytest.approx(result["expected"])

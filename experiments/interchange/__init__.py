@@ -1,0 +1,1 @@
+"""`reshift export-labels`: labels in the formats of other tools."""
