@@ -9,7 +9,12 @@ import torch
 from torch import Tensor
 
 from datamodules.base import AdaptationDataModule
-from datamodules.io.feature_cache import FeatureExtractorSpec, cache_features, read_features
+from datamodules.io.feature_cache import (
+    FeatureExtractorSpec,
+    plan_extraction,
+    read_features,
+    run_extraction,
+)
 from datamodules.sampling.datasets import ClassBalancedBatchDataset
 
 GIVEN_FRACTION = 0.05  # The user's target labels are repeated up to this fraction.
@@ -77,13 +82,17 @@ class FeatureDataModule(AdaptationDataModule):
         device = trainer.strategy.root_device if trainer else None
         feature_dim = self.columns[-1].stop
         features = {k: np.empty((len(v.names), feature_dim), np.float16) for k, v in splits.items()}
-        for index, columns in enumerate(self.columns):
-            spec = self._create_spec(index, device)
-            for rank_slice in rank_slices:
-                for images in splits.values():
-                    cache_features(images, rank_slice, spec, self.images.track_progress)
-                if trainer:
-                    trainer.strategy.barrier()
+        specs = [self._create_spec(index, device) for index in range(len(self.columns))]
+        for rank_slice in rank_slices:
+            jobs = [
+                plan_extraction(images, rank_slice, spec)
+                for spec in specs
+                for images in splits.values()
+            ]
+            run_extraction(jobs, self.images.track_progress)
+            if trainer:
+                trainer.strategy.barrier()
+        for spec, columns in zip(specs, self.columns, strict=True):
             for split, images in splits.items():
                 read_features(images, spec, features[split][:, columns])
         self.set_inputs(features)

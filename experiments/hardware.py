@@ -5,13 +5,13 @@ import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, get_args
+from typing import Any
 
 import torch
 
 from datamodules.errors import InputError
 from datamodules.transforms.preprocessing import get_inference_batch_size
-from experiments.config.schema import Accelerator, Precision
+from experiments.config.schema import INT8_PRECISIONS, Accelerator, Precision
 
 
 def select_accelerator(requested: Accelerator = "auto", device_count: int = 1) -> str:
@@ -61,36 +61,14 @@ def format_device_summary(accelerator: str, precision: Precision, device_count: 
     return f"Device: {count}{get_device_name(accelerator)}, precision {precision}.{reason}"
 
 
-def has_native_bf16(accelerator: str) -> bool:
-    """Emulated bf16 is slower than float32."""
-    if accelerator != "cpu":
-        return accelerator == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-
-
 def has_fast_int8() -> bool:
     capability = torch.backends.cpu.get_cpu_capability()
     return capability in ("AVX2", "AVX512") and torch.backends.mkldnn.is_available()
 
 
-def should_use_winograd(accelerator: str) -> bool:
-    """AVX-512 accelerates torch's own convolutions, but not Winograd's tile copies."""
-    return accelerator == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
-
-
-def select_precision(requested: Precision, accelerator: str, allow_int8: bool) -> Precision:
-    if requested not in get_args(Precision):
-        raise InputError(f"precision cannot be {requested!r}. Choose from {get_args(Precision)}.")
-    if requested != "auto":
-        return requested
-    if has_native_bf16(accelerator):
-        return "bf16"
-    return "int8" if allow_int8 and accelerator == "cpu" and has_fast_int8() else "32"
-
-
 def select_stored_precision(stored: Precision) -> Precision:
     """Return the precision in which to continue from a run that another machine may have made."""
-    return "32" if stored == "int8" and not has_fast_int8() else stored
+    return "32" if stored in INT8_PRECISIONS and not has_fast_int8() else stored
 
 
 @contextmanager

@@ -4,7 +4,8 @@ import os
 import pytest
 
 from datamodules.io.storage import get_cache_directory
-from experiments.cli.process_setup import GC_THRESHOLD
+from experiments.cli.main import main
+from experiments.cli.process_setup import GC_THRESHOLD, retain_freed_memory
 from tests.cli import TINY_AUTO, run_adapt
 from tests.helpers import create_dataset
 
@@ -23,6 +24,7 @@ def pytest_collection_finish():
     """Otherwise each full collection scans the millions of objects that the imports made."""
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
+    retain_freed_memory(is_prediction=True)
 
 
 def pytest_configure(config):
@@ -62,3 +64,10 @@ def auto_run(tmp_path_factory):
     data = create_dataset(root / "data")
     assert run_adapt(data, root / "run", "--wandb=offline", "--report=true", method=TINY_AUTO) == 0
     return data, root / "run"
+
+
+@pytest.fixture(scope="session")
+def auto_onnx(auto_run):
+    file = auto_run[1].with_name("model.onnx")
+    assert main(["export", str(auto_run[1]), f"--out={file}"]) == 0
+    return file

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from datamodules.concurrency import get_available_cpu_count, map_with_prefetch
+from datamodules.errors import InputError
 from datamodules.io import levels, readers
 from datamodules.io.levels import IntensityRange, LevelTable
 from datamodules.io.readers import Page, Samples
@@ -61,6 +62,11 @@ class DecodeFailure(NamedTuple):
     def from_exception(cls, error: Exception) -> "DecodeFailure":
         """Decoders raise many types for corrupt files, so callers catch every `Exception`."""
         reason = " ".join(str(error).split()) or type(error).__name__
+        if isinstance(error, ImportError) or "'imagecodecs' package" in reason:
+            raise InputError(  # Skipping the image would make the answers depend on the install.
+                f"An image needs a decoder that is not installed ({reason}). Run "
+                "`pip install imagecodecs pi-heif`."
+            )
         if isinstance(error, UnidentifiedImageError):
             reason = f"not an image in a supported format ({', '.join(readers.FORMATS)})"
         elif isinstance(error, Image.DecompressionBombError):

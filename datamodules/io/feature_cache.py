@@ -2,8 +2,11 @@
 
 import hashlib
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import chain
+from math import ceil
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -27,21 +30,42 @@ class FeatureExtractorSpec(NamedTuple):
     batch_size: int
 
 
-def cache_features(
-    images: CachedImages, rank_slice: slice, spec: FeatureExtractorSpec, track: ProgressTracker
-) -> None:
-    """Extract the missing features in `rank_slice`, and commit each batch as it completes."""
+class ExtractionJob(NamedTuple):
+    images: CachedImages
+    spec: FeatureExtractorSpec
+    indices: list[int]  # Of the images whose features are missing.
+
+
+def plan_extraction(
+    images: CachedImages, rank_slice: slice, spec: FeatureExtractorSpec
+) -> ExtractionJob:
     distinct = list({digest: i for i, digest in enumerate(images.digests)}.items())[rank_slice]
     with _open_database(images, spec) as database:
         missing = [i for key, i in distinct if not database.execute(SELECT_QUERY, [key]).fetchone()]
-        if not missing:
+    return ExtractionJob(images, spec, missing)
+
+
+def run_extraction(jobs: Sequence[ExtractionJob], track: ProgressTracker) -> None:
+    """The jobs share one progress bar, so that its time left is that of the whole extraction."""
+    if batch_count := sum(ceil(len(job.indices) / job.spec.batch_size) for job in jobs):
+        batches = chain.from_iterable(map(_extract_batches, jobs))
+        deque(track(batches, batch_count, "Extracting features"), maxlen=0)
+
+
+def _extract_batches(job: ExtractionJob) -> Iterator[None]:
+    """Commit each batch as it completes."""
+    images, spec, size = job.images, job.spec, job.spec.batch_size
+    with _open_database(images, spec) as database:
+        # An earlier job may have had the same images.
+        missing = plan_extraction(images, slice(None), spec).indices if job.indices else []
+        if not (missing := sorted(set(missing) & set(job.indices))):
             return
-        network, starts = spec.load_network(), range(0, len(missing), spec.batch_size)
+        network = spec.load_network()
 
         def read_batch(start: int) -> tuple[list[int], torch.Tensor]:
-            indices = missing[start : start + spec.batch_size]
+            indices = missing[start : start + size]
             # Rounding depends on the batch size, so the last batch is padded.
-            return indices, torch.from_numpy(images.pixels[np.resize(indices, spec.batch_size)])
+            return indices, torch.from_numpy(images.pixels[np.resize(indices, size)])
 
         def extract_batch(batch: tuple[list[int], torch.Tensor]) -> list[tuple[bytes, bytes]]:
             indices, pixels = batch
@@ -49,10 +73,11 @@ def cache_features(
             return [(images.digests[k], features[i].tobytes()) for i, k in enumerate(indices)]
 
         # This thread reads and stores batches while the network runs in others.
-        batches = map_batches_per_core(extract_batch, map(read_batch, starts), spec.device)
-        for rows in track(batches, len(starts), "Extracting features"):
+        batches = map(read_batch, range(0, len(missing), size))
+        for rows in map_batches_per_core(extract_batch, batches, spec.device):
             with database:
                 database.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
+            yield
 
 
 def read_features(images: CachedImages, spec: FeatureExtractorSpec, output: np.ndarray) -> None:

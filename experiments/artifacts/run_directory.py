@@ -14,7 +14,7 @@ from datamodules.io.csv_files import read_csv
 from datamodules.io.storage import write_text_atomic
 from experiments.artifacts.result import RunResult
 from experiments.config import resolve
-from experiments.config.schema import RESUME_IGNORED_KEYS, RunConfig
+from experiments.config.schema import INT8_PRECISIONS, RESUME_IGNORED_KEYS, RunConfig
 from peerreview.config import AblatedComponent
 
 JSON_FORMAT = 1
@@ -141,7 +141,8 @@ class RunDirectory:
 
     def _validate_resume(self, values: dict[str, Any], fingerprints: dict[str, str]) -> None:
         stored = resolve.flatten_config(resolve.serialise_config(self.read_config()))
-        if not self.is_finished() and stored["precision"] == "int8" and values["precision"] == "32":
+        was_int8 = stored["precision"] in INT8_PRECISIONS
+        if not self.is_finished() and was_int8 and values["precision"] == "32":
             del stored["precision"]  # The run has moved to a CPU without int8 kernels.
         if not self.is_finished() and values["fine_tune"] == "false":
             del stored["fine_tune"]  # The stages before fine-tuning do not depend on it.

@@ -22,6 +22,8 @@ KEPT_SECTIONS = {
     "lists": "split lists",
     "bpy-4.5": "Blender",
     "outputs": "digests of prediction files",
+    "weights": "digests of downloaded weights",
+    "timings": "the speed of each precision",
     "libraries": "caches of matplotlib, torch and wandb",
 }
 

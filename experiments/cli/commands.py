@@ -189,9 +189,23 @@ def run_leaderboard_command(arguments: Namespace) -> None:
 
 
 def run_cache_command(arguments: Namespace) -> None:
+    if arguments.export_file or arguments.import_file:
+        return _transfer_weights(arguments)
     if arguments.prune:
         prune_cache(arguments.older_than)
     show_cache()
+
+
+def _transfer_weights(arguments: Namespace) -> None:
+    from experiments.models.bundle import export_bundle, import_bundle, list_bundled_backbones
+
+    if arguments.import_file:
+        message = f"Imported {import_bundle(arguments.import_file)} files of weights."
+    else:
+        names = list_bundled_backbones([arguments.backbone])
+        export_bundle(arguments.export_file, names)
+        message = f"{arguments.export_file} has the weights of {', '.join(names)}."
+    create_console().print(message)
 
 
 def run_dashboard_command(arguments: Namespace) -> None:

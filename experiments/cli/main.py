@@ -134,8 +134,15 @@ def build_parser() -> argparse.ArgumentParser:
     )
     report.add_argument("--out", type=parse_path, default=Path("report"), metavar="DIR")
 
-    cache = add_command("cache", "Show the cache's size, or prune it.", "[--prune]")
-    cache.add_argument("--prune", action="store_true", help="delete cached images and features")
+    summary = "Show the cache's size, prune it, or carry weights to a machine without a network."
+    cache = add_command("cache", summary, "[--prune | --export FILE | --import FILE]")
+    actions = cache.add_mutually_exclusive_group()
+    actions.add_argument("--prune", action="store_true", help="delete cached images and features")
+    for name, description in (("export", "write a bundle"), ("import", "install a bundle")):
+        actions.add_argument(
+            f"--{name}", dest=f"{name}_file", type=parse_path, metavar="FILE", help=description
+        )
+    cache.add_argument("--backbone", metavar="NAME,NAME", help="further timm models to export")
     cache.add_argument("--older-than", type=float, default=0, metavar="DAYS", help="since last use")
 
     dashboard = add_command("dashboard", "Create the wandb workspaces, online.", "--entity NAME")

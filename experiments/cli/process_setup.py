@@ -7,6 +7,7 @@ import logging
 import os
 import platform
 import signal
+import sys
 import threading
 import time
 import warnings
@@ -32,6 +33,8 @@ def configure_process(is_prediction: bool = False) -> None:
     # Imports allocate millions of long-lived objects, which the collector would scan repeatedly.
     gc.set_threshold(GC_THRESHOLD)
     atexit.register(gc.freeze)
+    if sys.argv[1:2] in (["adapt"], ["update"], ["distill"]):  # They show their own progress.
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     # Unreadable images are reported by name, and the decoder has its own size limit.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     for name in ("tifffile", "imagecodecs"):
@@ -40,6 +43,12 @@ def configure_process(is_prediction: bool = False) -> None:
         if os.access(directory := create_private_cache("libraries"), os.W_OK):
             for variable, name in LIBRARY_DIRECTORIES.items():
                 os.environ.setdefault(variable, str(directory / name))
+    if is_prediction:  # timm imports wandb if it can, which takes a third of a second.
+        sys.modules.setdefault("wandb", None)  # type: ignore[arg-type]
+    retain_freed_memory(is_prediction)
+
+
+def retain_freed_memory(is_prediction: bool = False) -> None:
     if platform.libc_ver()[0] == "glibc":
         # Keep freed memory, or the kernel zeroes each step's pages again. Leave torch's
         # THP_MEM_ALLOC_ENABLE off: its alignment makes the retained heap grow at every step.

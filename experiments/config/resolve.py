@@ -16,7 +16,7 @@ from datamodules.ssda_tasks import TASKS, validate_task
 from experiments.config.backbones import parse_backbones
 from experiments.config.methods import format_methods
 from experiments.config.presets import ConfigOverrides
-from experiments.config.schema import MOVABLE_INPUTS, RunConfig
+from experiments.config.schema import INT8_PRECISIONS, MOVABLE_INPUTS, RunConfig
 
 T = TypeVar("T")
 
@@ -154,7 +154,11 @@ def _validate_method_options(config: RunConfig) -> None:
         (config.teacher, "--teacher", lambda spec: spec.has_teacher),
         (config.fine_tune != "false", "--fine-tune", lambda spec: spec.freezes_backbone),
         (config.reviewed, "--reviewed", lambda spec: spec.uses_pool and not spec.has_rounds),
-        (config.precision == "int8", "--precision int8", lambda spec: spec.freezes_backbone),
+        (
+            config.precision in INT8_PRECISIONS,
+            "--precision int8",
+            lambda spec: spec.freezes_backbone,
+        ),
         (has_several, "More than one --backbone", lambda spec: spec.freezes_backbone),
         (config.review.reviewer == "panel", "The panel", lambda spec: spec.freezes_backbone),
         (

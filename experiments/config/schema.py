@@ -12,7 +12,10 @@ from muvo.config import MuvoConfig
 from peerreview.config import PYDANTIC_CONFIG, EnsembleConfig, ReviewConfig, TrainingConfig
 from peerreview.config import define_field as define
 
-Precision = Literal["auto", "bf16", "int8", "32"]
+Precision = Literal["auto", "bf16", "int8", "int8-bf16", "32"]
+# These have int8 linear layers, and the other layers in float32 or in bf16.
+INT8_PRECISIONS: tuple[Precision, ...] = ("int8", "int8-bf16")
+BF16_PRECISIONS: tuple[Precision, ...] = ("bf16", "int8-bf16")
 Accelerator = Literal["auto", "cpu", "cuda", "mps"]
 PINS_PATTERN = r"^([^:,]+:[\w.-]+:[0-9a-f]{64}(,|$))+$"
 DatasetName = Literal[
@@ -71,7 +74,7 @@ class RunConfig:
     accelerator: Accelerator = define("auto", "auto is cuda if it is usable, and otherwise cpu")
     devices: int = define(1, "GPUs per node, or CPU processes", ge=1, le=64)
     nodes: int = define(1, "number of machines, under SLURM or torchrun", ge=1, le=256)
-    precision: Precision = define("auto", "auto is bf16 if native; int8 is for frozen backbones")
+    precision: Precision = define("auto", "auto is the fastest; int8 is for frozen backbones")
     compile: bool = define(False, "apply torch.compile to a fine-tuned backbone")
     cuda_graph: bool = define(False, "replay MuVo's step as a CUDA graph, on a single GPU")
     wandb: Literal["offline", "online", "disabled"] = define("offline", "online uploads metrics")

@@ -12,10 +12,11 @@ from datamodules.concurrency import map_batches_per_core
 from experiments import hardware
 from experiments.artifacts.audit_result import read_threshold
 from experiments.artifacts.run_directory import RunDirectory
-from experiments.config.schema import Accelerator, Precision
+from experiments.config.schema import INT8_PRECISIONS, Accelerator, Precision
 from experiments.deploy.backend import BatchOutputs
 from experiments.drift.reference import DriftReference
 from experiments.models.model_io import InferenceModel
+from experiments.models.precision import select_precision
 
 
 class TorchBackend:
@@ -24,10 +25,10 @@ class TorchBackend:
         self.threshold, self.drift_reference = read_threshold(RunDirectory(run)), None
         if (file := RunDirectory(run).drift_file).exists():
             self.drift_reference = DriftReference.from_bytes(file.read_bytes())
-        allow_int8 = model.config.precision == "int8"
-        self.precision = hardware.select_precision(precision, device, allow_int8)
-        model.set_precision(self.precision)
-        self.device = torch.device("cpu" if self.precision == "int8" else device)
+        allow_int8 = model.config.precision in INT8_PRECISIONS
+        self.precision = select_precision(precision, device, "inference", allow_int8)
+        self.device = torch.device("cpu" if self.precision in INT8_PRECISIONS else device)
+        model.set_precision(self.precision, self.device)
         self.model, self.classes, self.options = model.to(self.device), model.classes, model.options
         size = max(model.options.size, *(spec.size for spec in model.config.backbones))
         self.batch_size = hardware.get_worker_batch_size(size, self.device)

@@ -13,7 +13,7 @@ from datamodules.features import FeatureDataModule
 from datamodules.io.feature_cache import FeatureExtractorSpec
 from datamodules.io.storage import hash_file
 from experiments.config.backbones import BackboneSpec
-from experiments.config.schema import RunConfig
+from experiments.config.schema import INT8_PRECISIONS, RunConfig
 from experiments.hardware import get_worker_batch_size, select_accelerator
 from experiments.models.backbones import create_backbone, find_initial_weights
 from experiments.models.encoders import (
@@ -23,6 +23,7 @@ from experiments.models.encoders import (
     load_frozen_encoder,
 )
 from experiments.models.hub import parse_pins
+from experiments.models.precision import cast_frozen_network
 
 
 class FeatureExtractor:
@@ -50,12 +51,12 @@ class FeatureExtractor:
         config, spec = self.config, self.specs[index]
         state = self.fine_tuned if index == len(config.backbones) else None
         device = device or torch.device(select_accelerator(config.accelerator))
-        device = torch.device("cpu") if config.precision == "int8" else device
+        device = torch.device("cpu") if config.precision in INT8_PRECISIONS else device
 
         @cache
         def load_network() -> FrozenEncoder:
             encoder = load_frozen_encoder(spec, state) if state else self._create_encoder(spec)
-            encoder.set_precision(config.precision)
+            cast_frozen_network(encoder.backbone, config.precision, device)
             return encoder.to(device)
 
         weights = f"seed {config.seed}, torch {version('torch')}, timm {version('timm')}"

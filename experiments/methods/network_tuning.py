@@ -8,10 +8,12 @@ import time
 from dataclasses import replace
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock
+from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import nn
 
 from datamodules.domain_gap import DomainGapDataModule
@@ -21,17 +23,57 @@ from datamodules.io.storage import create_private_cache
 from datamodules.transforms import domain_gap
 from experiments.artifacts.tensor_files import is_valid_archive, load_tensors, save_tensors
 from experiments.config import presets
+from experiments.config.schema import BF16_PRECISIONS
 from experiments.hardware import select_accelerator
 from experiments.models.encoders import create_trainable_encoder
 from experiments.training.stage import FineTunedNetwork, Stage, StageResult
 from muvo.module import MuvoModule
 from peerreview.transduction.network import create_network_outputs
+from peerreview.transduction.signals import correct_for_chance
 
 BATCH_SIZE = 24
 FORWARD_PASSES_PER_STEP = 7
 MIN_LABEL_COUNT = 60  # From this many target labels on, the network trains on them.
 VALIDATION_INTERVAL = 4  # One label in this many is held out.
 SOURCE_SAMPLE_SIZE = 1000
+CHECK_SAMPLE_SIZE = 128
+CHECK_WINDOW = (0.4, 0.5)  # Fractions of the steps.
+MIN_HALFWAY_ACCURACY = 0.5  # Beyond chance. The second half of the steps about halves the error.
+
+
+class HopelessNetworkStopping(Callback):
+    """Stops halfway if the network is too inaccurate on the source ever to get any weight."""
+
+    def __init__(self, data: DomainGapDataModule, step_count: int) -> None:
+        self.data, self.step_count = data, step_count
+        self.accuracies: list[float] = []
+        self.has_stopped = False
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        trainer.should_stop = self.has_stopped  # Lightning does not save this flag.
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        steps = self.data.schedule.get_step_range(trainer.current_epoch)
+        first_step, last_step = (fraction * self.step_count for fraction in CHECK_WINDOW)
+        if steps.stop < first_step or steps.start >= last_step:
+            return
+        accuracy = measure_source_accuracy(self.data, pl_module, CHECK_SAMPLE_SIZE)
+        self.accuracies.append(correct_for_chance(accuracy, self.data.splits.source_class_count))
+        if steps.stop >= last_step and max(self.accuracies) < MIN_HALFWAY_ACCURACY:
+            trainer.should_stop = self.has_stopped = True
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"accuracies": self.accuracies, "has_stopped": self.has_stopped}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.accuracies, self.has_stopped = state_dict["accuracies"], state_dict["has_stopped"]
+
+
+def measure_source_accuracy(data: DomainGapDataModule, module: nn.Module, count: int) -> float:
+    """Images are sorted by digest, so a prefix is a random sample."""
+    indices = data.label_store.source_indices[:count]
+    predicted = data.predict(module, indices).argmax(dim=1).numpy()
+    return float((predicted == data.label_store.labels[indices]).mean())
 
 
 class NetworkTuningStage(Stage):
@@ -44,7 +86,7 @@ class NetworkTuningStage(Stage):
             backbone=self.config.fine_tune_backbone,
             weights=None,
             steps=self.config.fine_tune_steps,
-            precision="bf16" if self.config.precision == "bf16" else "32",
+            precision="bf16" if self.config.precision in BF16_PRECISIONS else "32",
         )
         self.encoder = encoder = create_trainable_encoder(config)
         self.module = MuvoModule(
@@ -63,6 +105,8 @@ class NetworkTuningStage(Stage):
             step_count=config.steps,
             warm_up_steps=self.module.schedule.warm_up_steps,
         )
+        if not len(self.data.labelled_indices) and config.fine_tune == "auto":
+            self.callbacks = [HopelessNetworkStopping(self.data, config.steps)]
         self.cache_file = create_private_cache("features") / f"{self._compute_cache_key()}.pt"
 
     def _select_training_labels(self) -> np.ndarray:
@@ -82,7 +126,9 @@ class NetworkTuningStage(Stage):
         pins = (config.weight_pins or "").split(",")
         weights = [pin for pin in pins if pin.startswith(f"{config.fine_tune_spec.name}:")]
         options = config.backbone, weights, config.seed, config.precision, config.world_size
-        return hashlib.sha256(repr((inputs, labels, recipe, options)).encode()).hexdigest()[:32]
+        stopping = (CHECK_WINDOW, MIN_HALFWAY_ACCURACY) if self.callbacks else None
+        key = repr((inputs, labels, recipe, options, stopping))
+        return hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def load_cached_result(self) -> bool:
         # Each node has its own cache, and all ranks must train for the same number of steps.
@@ -108,15 +154,13 @@ class NetworkTuningStage(Stage):
         store = self.data.label_store
         indices = store.get_target_indices()[self.previous.adaptation.evidence.distinct_indices]
         features = self.data.predict(self.module.backbone, indices)
-        source = store.source_indices[:SOURCE_SAMPLE_SIZE]
-        source_labels = self.data.predict(self.module, source).argmax(dim=1).numpy()
         with torch.no_grad():
             logits = self.module.head(features.to(self.module.device)).cpu()
         outputs = create_network_outputs(
             logits.numpy(),
             features.numpy(),
             is_trained=np.isin(indices, self.data.labelled_indices),
-            source_accuracy=float((source_labels == store.labels[source]).mean()),
+            source_accuracy=measure_source_accuracy(self.data, self.module, SOURCE_SAMPLE_SIZE),
         )
         network = FineTunedNetwork(self.encoder.backbone.cpu().state_dict(), outputs)
         return self.previous._replace(fine_tuned=network)

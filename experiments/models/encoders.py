@@ -10,13 +10,13 @@ from torch.nn import functional
 from datamodules.errors import InputError
 from datamodules.transforms.preprocessing import preprocess_images
 from experiments.config.backbones import BackboneSpec
-from experiments.config.schema import Precision, RunConfig
-from experiments.hardware import select_accelerator, should_use_winograd
+from experiments.config.schema import RunConfig
+from experiments.hardware import select_accelerator
 from experiments.models.backbones import SkipWeightInit, create_backbone, find_initial_weights
-from experiments.models.int8 import quantise_linear_layers
+from experiments.models.precision import is_winograd_faster
 from experiments.models.winograd import use_winograd
 
-FEATURE_VERSION = 2  # Part of the feature cache key. Increment it when FrozenEncoder changes.
+FEATURE_VERSION = 3  # Part of the feature cache key. Increment it when FrozenEncoder changes.
 
 
 class Encoder(nn.Module):
@@ -49,13 +49,6 @@ class FrozenEncoder(Encoder):
         self.feature_dims = [self.feature_dim, *[backbone.num_features] * self.has_patches]
         self.eval().requires_grad_(False)
 
-    def set_precision(self, precision: Precision) -> None:
-        """Cast once: autocast would cast the weights again for each batch."""
-        if precision == "bf16":
-            self.backbone.bfloat16()
-        elif precision == "int8":
-            quantise_linear_layers(self.backbone)
-
     def extract_features(self, images: Tensor) -> Tensor:
         tokens = self.backbone.forward_features(images.to(next(self.backbone.parameters()).dtype))
         parts = [self.backbone.forward_head(tokens, pre_logits=True)]
@@ -82,8 +75,8 @@ def create_trainable_encoder(config: RunConfig) -> Encoder:
     swap_stem_relu_and_pool(backbone)
     if config.compile:
         backbone.compile()  # In place, so that checkpoints keep their keys.
-    elif config.precision == "32" and should_use_winograd(select_accelerator(config.accelerator)):
-        use_winograd(backbone)
+    elif config.precision == "32" and select_accelerator(config.accelerator) == "cpu":
+        use_winograd(backbone, condition=is_winograd_faster)
     return Encoder(backbone, spec.size)
 
 

@@ -1,20 +1,25 @@
 """Pretrained weights from the Hugging Face hub, pinned by revision and verified by SHA-256."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub as hub
 import timm
+from filelock import FileLock
 from huggingface_hub.errors import RevisionNotFoundError
 
 from datamodules.errors import InputError
-from datamodules.io.storage import hash_file
+from datamodules.io.storage import create_private_cache, hash_file, write_text_atomic
 from experiments.config.backbones import PINNED_REVISIONS, VISION_LANGUAGE_REPOSITORIES
 
 CONNECT_TIMEOUT_SECONDS = 10
+TEXT_FILES = ("open_clip_config.json", "tokenizer.json")
+# Called in the downloading thread with a file's byte count, before its download starts.
+DOWNLOAD_LISTENER = ContextVar[Callable[[str, int], None] | None]("listener", default=None)
 
 
 class WeightPin(NamedTuple):
@@ -34,7 +39,7 @@ def pin_weights(names: Iterable[str], text: str | None) -> str:
     for name in (names := list(dict.fromkeys(names))):
         if name not in pins:
             file = fetch_weights(name, None)
-            pins[name] = WeightPin(file.parent.name, _hash_weights(file, file.stat().st_ctime_ns))
+            pins[name] = WeightPin(file.parent.name, _hash_weights(file))
     return ",".join(":".join((name, *pins[name])) for name in names)
 
 
@@ -60,7 +65,7 @@ def fetch_weights(name: str, pin: WeightPin | None) -> Path:
             file = Path(timm.models._hub.download_cached_file(config.url, check_hash=True))
     else:
         raise InputError(f"{name} has no pretrained weights. Pass --weights or --pretrained false.")
-    if pin and (digest := _hash_weights(file, file.stat().st_ctime_ns)) != pin.sha256:
+    if pin and (digest := _hash_weights(file)) != pin.sha256:
         raise InputError(
             f"The weights of {name} have changed: {file} has SHA-256 {digest}, but the run used "
             f"{pin.sha256}. Delete that file to download it again."
@@ -68,9 +73,26 @@ def fetch_weights(name: str, pin: WeightPin | None) -> Path:
     return file
 
 
-@cache
-def _hash_weights(file: Path, change_time: int) -> str:
+def _hash_weights(file: Path) -> str:
+    """Hashing takes seconds, so the digest is cached until the file's inode changes."""
+    status = file.stat()
+    identity = str(file), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    with suppress(OSError):  # Prediction must also work with a read-only home directory.
+        record = (
+            create_private_cache("weights") / hashlib.sha256(ascii(identity).encode()).hexdigest()
+        )
+        with FileLock(record.with_suffix(".lock")):
+            if not record.exists():
+                write_text_atomic(record, hash_file(file))
+            return record.read_text()
     return hash_file(file)
+
+
+def fetch_text_files(name: str, pin: WeightPin | None) -> list[Path]:
+    """Return a vision-language backbone's config and tokenizer. Other backbones have none."""
+    if name not in VISION_LANGUAGE_REPOSITORIES:
+        return []
+    return [fetch_file(VISION_LANGUAGE_REPOSITORIES[name], file, pin) for file in TEXT_FILES]
 
 
 def fetch_file(repository: str, file_name: str, pin: WeightPin | None) -> Path:
@@ -87,7 +109,7 @@ def _report_download_errors(name: str) -> Iterator[None]:
         cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
         raise InputError(
             f"The weights of {name} are not cached, and the download failed ({cause}). Repeat the "
-            f"command with a network, or copy {hub.constants.HF_HUB_CACHE} from another machine."
+            "command with a network, or import a bundle from another machine: see `reshift cache`."
         ) from None
 
 
@@ -99,7 +121,7 @@ def _fetch_from_hub(repository: str, file_name: str, revision: str, is_exact: bo
     try:
         # Unlike the download, this request fails at once without a network.
         url = hub.hf_hub_url(repository, file_name, revision=revision)
-        hub.get_hf_file_metadata(url, timeout=CONNECT_TIMEOUT_SECONDS)
+        metadata = hub.get_hf_file_metadata(url, timeout=CONNECT_TIMEOUT_SECONDS)
     except Exception as error:
         # A mirror or an offline cache may lack the default revision. The run pins what it gets.
         has_cached_main = isinstance(hub.try_to_load_from_cache(repository, file_name), str)
@@ -110,4 +132,6 @@ def _fetch_from_hub(repository: str, file_name: str, revision: str, is_exact: bo
         ):
             raise
         return _fetch_from_hub(repository, file_name, "main", is_exact)
+    if listener := DOWNLOAD_LISTENER.get():
+        listener(repository, metadata.size or 0)
     return Path(hub.hf_hub_download(repository, file_name, revision=revision))

@@ -1,59 +1,78 @@
-"""Linear layers in 8-bit integers, which a CPU without bf16 multiplies twice as fast."""
+"""Linear layers in 8-bit integers, which an x86 CPU multiplies twice as fast as any float."""
 
-import numpy as np
 import torch
-from scipy.linalg import hadamard
 from torch import Tensor, nn
 
 from datamodules.errors import InputError
 from experiments.hardware import has_fast_int8
 
-MAX_ACTIVATION = 255
+ZERO_POINT = 128
+MAX_ACTIVATION = 126  # bf16's rounding can add one.
 MAX_WEIGHT = 63  # AVX2 adds pairs of products in 16 bits, which full 8-bit weights overflow.
-# Quantisation error is largest in a network's first block, and narrow layers gain nothing.
-FLOAT_LAYER_COUNT, MIN_FEATURE_DIM, BLOCK_SIZE = 4, 128, 64
+FLOAT_LAYER_COUNT = 4  # Quantisation error is largest in a network's first block.
+MIN_FEATURE_DIM = 128  # Narrower layers gain nothing.
+BLOCK_SIZE = 64
+
+
+def create_rotation() -> Tensor:
+    """Return a Hadamard matrix with random signs, scaled to be orthogonal."""
+    matrix = torch.ones(1, 1)
+    while len(matrix) < BLOCK_SIZE:
+        matrix = torch.kron(torch.tensor([[1.0, 1.0], [1.0, -1.0]]), matrix)
+    signs = 2 * torch.randint(2, (BLOCK_SIZE,), generator=torch.Generator().manual_seed(0)) - 1
+    return matrix * signs / BLOCK_SIZE**0.5
 
 
 class Int8Linear(nn.Module):
     """Per-token quantisation, so that an outlier affects no other token or image.
 
     Blocks of input channels are first rotated, which spreads an outlier channel over its block.
+    Inputs and outputs have the type `dtype`.
     """
 
-    def __init__(self, layer: nn.Linear) -> None:
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype = torch.float32) -> None:
         super().__init__()
-        self.weight, self.bias = layer.weight, layer.bias  # Some timm models read these directly.
-        signs = np.random.default_rng(0).choice([-1, 1], (BLOCK_SIZE, 1))
-        self._rotation = torch.tensor(signs * hadamard(BLOCK_SIZE) / BLOCK_SIZE**0.5).float()
-        weight = self._rotate(layer.weight.detach())
-        self._scales = weight.abs().amax(dim=1).clamp_min(1e-12) / MAX_WEIGHT
-        quantised = (weight / self._scales[:, None]).round()
-        self._packed = torch.ops.onednn.qlinear_prepack(quantised.to(torch.int8), None)
+        # Some timm models read these directly. As plain attributes, they are never copied or cast.
+        self.weight = layer.weight.detach()
+        self.bias = torch.zeros(len(self.weight)) if layer.bias is None else layer.bias.detach()
+        self.bias = self.bias.to(dtype)
+        self._rotation = create_rotation().to(dtype)  # Its entries are exact in bf16.
+        weight = _rotate_blocks(self.weight, self._rotation.float())
+        self._scales = _compute_scales(weight, MAX_WEIGHT)
+        quantised = weight.div_(self._scales).round_().to(torch.int8)
+        self._packed = torch.ops.onednn.qlinear_prepack(quantised, None)
         self._zero_points = torch.zeros(len(weight), dtype=torch.long)
-        self._sums = quantised.sum(dim=1) * self._scales
-        self._bias = torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach()
-
-    def _rotate(self, values: Tensor) -> Tensor:
-        return (values.reshape(-1, BLOCK_SIZE) @ self._rotation).view(-1, values.shape[-1])
 
     def forward(self, inputs: Tensor) -> Tensor:
-        tokens = self._rotate(inputs)
-        low, high = tokens.amin(dim=1, keepdim=True), tokens.amax(dim=1, keepdim=True)
-        scale = (high - low).clamp_min(1e-12) / MAX_ACTIVATION
-        quantised = tokens.sub_(low).div_(scale).add_(0.5).to(torch.uint8)
+        tokens = _rotate_blocks(inputs, self._rotation)
+        scales = _compute_scales(tokens, MAX_ACTIVATION)
+        quantised = tokens.div_(scales).round_().to(torch.int8).view(torch.uint8).add_(ZERO_POINT)
         products = torch.ops.onednn.qlinear_pointwise(
-            *(quantised, 1.0, 0),  # The inputs, with their scale and zero point.
-            *(self._packed, self._scales, self._zero_points),
-            *(None, 1.0, 0, torch.float32, "none", [], ""),  # No bias, rounding or activation.
+            *(quantised, 1.0, ZERO_POINT),  # The inputs, with their scale and zero point.
+            *(self._packed, self._scales.flatten(), self._zero_points),
+            *(None, 1.0, 0, inputs.dtype, "none", [], ""),  # No bias, rounding or activation.
         )
-        torch.addcmul(self._bias, products, scale, out=products).addcmul_(low, self._sums)
-        return products.view(*inputs.shape[:-1], -1)
+        return torch.addcmul(self.bias, products, scales, out=products).view(*inputs.shape[:-1], -1)
 
 
-def quantise_linear_layers(network: nn.Module) -> None:
+def _rotate_blocks(values: Tensor, rotation: Tensor) -> Tensor:
+    """oneDNN is twice as fast as torch's default library at such narrow products."""
+    blocks = values.reshape(-1, BLOCK_SIZE)
+    rotated = torch.ops.mkldnn._linear_pointwise(blocks, rotation, None, "none", [], "")
+    return rotated.view(-1, values.shape[-1])
+
+
+def _compute_scales(rows: Tensor, max_value: int) -> Tensor:
+    magnitudes = torch.maximum(rows.amax(dim=1, keepdim=True), -rows.amin(dim=1, keepdim=True))
+    return magnitudes.clamp_min(1e-12) / max_value
+
+
+def quantise_linear_layers(
+    network: nn.Module, dtype: torch.dtype, float_layer_count: int = FLOAT_LAYER_COUNT
+) -> None:
     if not has_fast_int8():
         raise InputError("int8 needs an x86 CPU with AVX2. Use --precision 32, with a new --out.")
     layers = [(name, m) for name, m in network.named_modules() if type(m) is nn.Linear]
-    for name, layer in layers[FLOAT_LAYER_COUNT:]:
+    for name, layer in layers[float_layer_count:]:
         if min(layer.weight.shape) >= MIN_FEATURE_DIM and layer.in_features % BLOCK_SIZE == 0:
-            network.set_submodule(name, Int8Linear(layer))
+            network.set_submodule(name, Int8Linear(layer, dtype))

@@ -12,10 +12,11 @@ from datamodules.io.decoding import DecodeOptions
 from experiments.artifacts.migrations import migrate_model
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.artifacts.tensor_files import is_valid_archive, load_tensors, save_tensors
-from experiments.config.schema import Precision
+from experiments.config.schema import INT8_PRECISIONS, Precision
 from experiments.models.backbones import create_backbone, find_initial_weights
 from experiments.models.encoders import ConcatEncoder, Encoder, FrozenEncoder, load_frozen_encoder
 from experiments.models.ood import IMAGE_RANK, PROTOTYPE_RANK, OodDetector, compute_contrast
+from experiments.models.precision import cast_frozen_network
 from muvo.head import CosineHead, PairBackbone, PairHead, TwinHead
 from peerreview.head import CentredHead
 
@@ -101,12 +102,12 @@ class InferenceModel(nn.Module):
                 module.load_state_dict(state[name])
         self.eval().requires_grad_(False)
 
-    def set_precision(self, precision: Precision) -> None:
-        if precision == "int8" and not self.is_frozen:
+    def set_precision(self, precision: Precision, device: torch.device) -> None:
+        if precision in INT8_PRECISIONS and not self.is_frozen:
             raise InputError("--precision int8 is only for runs with frozen backbones.")
         self.uses_autocast = precision == "bf16" and not self.is_frozen
         for encoder in self.encoder if self.is_frozen else ():
-            encoder.set_precision(precision)
+            cast_frozen_network(encoder.backbone, precision, device)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         """Return the fields of a `PredictionBatch`, and the backbones' features."""

@@ -15,8 +15,7 @@ from safetensors import safe_open
 from torch import Tensor
 
 from datamodules.io.storage import create_private_cache, open_atomic
-from experiments.config.backbones import VISION_LANGUAGE_REPOSITORIES
-from experiments.models.hub import WeightPin, fetch_file, fetch_weights
+from experiments.models.hub import WeightPin, fetch_text_files, fetch_weights
 
 BATCH_SIZE = 32
 EMBEDDING_KEY = "token_embedding.weight"
@@ -33,11 +32,6 @@ def clean_prompts(prompts: list[str]) -> list[str]:
         plain if counts[plain] == 1 else full
         for plain, full in zip(canonical, punctuated, strict=True)
     ]
-
-
-def fetch_text_files(name: str, pin: WeightPin) -> None:
-    for file_name in ("open_clip_config.json", "tokenizer.json"):
-        fetch_file(VISION_LANGUAGE_REPOSITORIES[name], file_name, pin)
 
 
 def embed_descriptions(name: str, pin: WeightPin, prompts: list[str]) -> np.ndarray:
@@ -58,10 +52,10 @@ def _run_text_tower(name: str, pin: WeightPin, prompts: list[str]) -> Tensor:
     from open_clip import CustomTextCLIP
     from tokenizers import Tokenizer
 
-    repository = VISION_LANGUAGE_REPOSITORIES[name]
-    config = json.loads(fetch_file(repository, "open_clip_config.json", pin).read_bytes())
+    config_file, tokenizer_file = fetch_text_files(name, pin)
+    config = json.loads(config_file.read_bytes())
     config = {key: value for key, value in config["model_cfg"].items() if key != "custom_text"}
-    loaded = Tokenizer.from_file(str(fetch_file(repository, "tokenizer.json", pin)))
+    loaded = Tokenizer.from_file(str(tokenizer_file))
     # tokenizers 1.0 encodes only after `compile`, and transformers needs an earlier version.
     encode = (loaded.compile() if hasattr(loaded, "compile") else cast(Any, loaded)).encode
     length = config["text_cfg"]["context_length"]

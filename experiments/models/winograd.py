@@ -4,7 +4,7 @@ It needs a quarter of the multiplications, and torch has no such kernel for trai
 A tile is transformed to 36 points, and at each point the convolution is one matrix product.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -130,8 +130,8 @@ class WinogradConv2d(nn.Conv2d):
         return outputs.movedim(-1, 1)
 
 
-def use_winograd(network: nn.Module) -> None:
-    """In place, so that checkpoints keep their keys."""
+def use_winograd(network: nn.Module, condition: Callable[[], bool] = lambda: True) -> None:
+    """In place, so that checkpoints keep their keys. `condition` is called only for wide layers."""
     for layer in network.modules():
         if (
             type(layer) is nn.Conv2d
@@ -139,5 +139,6 @@ def use_winograd(network: nn.Module) -> None:
             and layer.stride == layer.padding == layer.dilation == (1, 1)
             and (layer.groups, layer.padding_mode) == (1, "zeros")
             and min(layer.weight.shape[:2]) >= MIN_CHANNELS
+            and condition()
         ):
             layer.__class__ = WinogradConv2d

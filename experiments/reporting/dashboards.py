@@ -1,7 +1,6 @@
 """A wandb workspace for each method."""
 
 import os
-from importlib.util import find_spec
 from typing import Any
 
 from datamodules.errors import InputError
@@ -23,8 +22,6 @@ RESULTS = ["result/accuracy", "result/balanced_accuracy", "result/seconds"]
 
 
 def build_workspace(method: str, entity: str, project: str) -> Any:
-    if not find_spec("wandb_workspaces"):
-        raise InputError("Dashboards need an optional install: `pip install wandb-workspaces`.")
     os.environ["WANDB_ERROR_REPORTING"] = "false"
     from wandb_workspaces import workspaces
     from wandb_workspaces.reports import v2 as panels

@@ -19,6 +19,7 @@ from experiments.hardware import disable_tf32, format_device_summary, select_acc
 from experiments.process_state import preserve_process_state
 from experiments.reporting import summary
 from experiments.runner import inputs
+from experiments.runner.downloads import WeightDownloads
 from experiments.runner.outputs import write_run_outputs
 from experiments.runner.stages import StageFitter
 from experiments.runner.teacher import compute_teacher_outputs
@@ -45,8 +46,13 @@ def run_adaptation(
     inputs.validate_inputs(config, output_directory)
     with ExitStack() as stack:
         progress = stack.enter_context(ProgressDisplay(console))
+        downloads = None
+        if config.pretrained and not (config.weights or run.is_started() or config.world_size > 1):
+            downloads = WeightDownloads(config, progress)
         data = inputs.load_data(config, progress.track_progress, run)
         true_labels = data.pop_evaluation_labels()
+        if downloads:
+            downloads.extract_while_waiting(data)
         config = inputs.resolve_runtime_config(config, data, run)
         config, warnings = inputs.prepare_fine_tuning(config, run)
         weights = hash_file(config.weights) if config.weights else ""

@@ -31,9 +31,9 @@ from experiments.config.backbones import (
 )
 from experiments.config.schema import RunConfig
 from experiments.extras import require_extra
-from experiments.hardware import select_accelerator, select_precision, select_stored_precision
-from experiments.models.hub import parse_pins, pin_weights
-from experiments.models.text_tower import fetch_text_files
+from experiments.hardware import select_accelerator, select_stored_precision
+from experiments.models.hub import fetch_text_files, parse_pins, pin_weights
+from experiments.models.precision import Workload, select_precision
 from experiments.training.cluster import create_cluster_environment
 from muvo.config import resolve_defaults
 from peerreview.recipe import Recipe
@@ -140,9 +140,7 @@ def resolve_runtime_config(
     names, pins = [spec.name for spec in config.backbones], (stored or config).weight_pins
     if config.pretrained and not config.weights and not (run and run.is_finished()):
         pins = pin_weights(names, pins)
-        for name in (
-            VISION_LANGUAGE_REPOSITORIES.keys() & names if config.spec.freezes_backbone else ()
-        ):
+        for name in names if config.spec.freezes_backbone else ():
             fetch_text_files(name, parse_pins(pins)[name])
     can_read = set(parse_pins(pins)) & VISION_LANGUAGE_REPOSITORIES.keys()
     if (
@@ -157,7 +155,9 @@ def resolve_runtime_config(
     elif precision == "auto" and config.previous:  # Its features are cached in that precision.
         precision = select_stored_precision(RunDirectory(config.previous).read_config().precision)
     allow_int8 = config.spec.freezes_backbone and set(names) <= INT8_VALIDATED_BACKBONES
-    precision = select_precision(precision, select_accelerator(config.accelerator), allow_int8)
+    workload: Workload = "inference" if config.spec.freezes_backbone else "training"
+    accelerator = select_accelerator(config.accelerator)
+    precision = select_precision(precision, accelerator, workload, allow_int8)
     return replace(config, weight_pins=pins, precision=precision)
 
 
@@ -183,7 +183,9 @@ def prepare_fine_tuning(config: RunConfig, run: RunDirectory) -> tuple[RunConfig
     if config.recipe != Recipe().digest:
         message = "Another version started this run. For this version's recipe, use a new --out."
         warnings.append(RunWarning(code="mixed_recipe", message=message))
-    if config.fine_tune != "false" and config.pretrained:
+    is_baseline = config.review.reviewer != "panel" or not config.rounds
+    can_fine_tune = config.fine_tune == "true" or (config.fine_tune == "auto" and not is_baseline)
+    if can_fine_tune and config.pretrained:
         try:
             names = [*parse_pins(config.weight_pins), config.fine_tune_spec.name]
             stored_pins = run.read_config().weight_pins if run.is_started() else None

@@ -17,10 +17,10 @@ from experiments.config.presets import ConfigOverrides
 from experiments.config.resolve import resolve_config
 from experiments.config.schema import RunConfig
 from experiments.console import create_console
-from experiments.hardware import has_native_bf16
 from experiments.methods.features import FeatureExtractor
 from experiments.methods.fine_tuning import MuvoStage
 from experiments.models.backbones import create_backbone
+from experiments.models.precision import select_precision
 from experiments.runner.adapt import run_adaptation
 from experiments.runner.inputs import load_data, resolve_runtime_config
 from experiments.speed.timer import DEVICE, MeasurementComplete, Timer, measure_call_time
@@ -65,9 +65,11 @@ def time_features(overrides: ConfigOverrides) -> float:
 
 
 def measure_matmul_flops() -> float:
-    """FLOP/s on large matrices, in bf16 where that is native and else in float32."""
+    """FLOP/s on large matrices, in bf16 where that is faster and else in float32."""
     size = 8192 if DEVICE == "cuda" else 2048
-    dtype = torch.bfloat16 if has_native_bf16(DEVICE) else torch.float32
+    dtype = (
+        torch.bfloat16 if select_precision("auto", DEVICE, "inference") == "bf16" else torch.float32
+    )
     matrix, product = torch.randn(2, size, size, dtype=dtype, device=DEVICE)
     return 2 * size**3 / measure_call_time(lambda _: torch.mm(matrix, matrix.T, out=product))
 

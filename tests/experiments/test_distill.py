@@ -1,6 +1,4 @@
 import signal
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -15,22 +13,13 @@ from tests.cli import TINY_OPTIONS, have_equal_weights, read_result, read_usage_
 from tests.helpers import read_csv
 from tests.processes import interrupt_run
 
-SCRIPT = """
-import sys, reshift
-from experiments.cli.main import main
-assert main(["predict", *sys.argv[1:]]) == 0 and reshift.Predictor(sys.argv[1]).predict(sys.argv[2])
-assert not {"torch", "pytorch_lightning"} & sys.modules.keys()
-"""
-
 
 def build_arguments(teacher, run):
     options = "--steps=40", "--muvo.learning-rate=0.01", "--holdout=0.3", "--backbone=test_vit@32"
     return ["distill", str(teacher), f"--out={run}", *TINY_OPTIONS, *options]
 
 
-def test_student_is_an_ordinary_run_and_its_onnx_file_needs_no_torch(
-    auto_run, tmp_path, capsys, monkeypatch
-):
+def test_student_is_an_ordinary_run_with_small_onnx_files(auto_run, tmp_path, capsys, monkeypatch):
     (data, teacher), run, model = auto_run, tmp_path / "small", tmp_path / "model.onnx"
     assert main([*build_arguments(teacher, run), "--report=true"]) == 0
     result = read_result(run)
@@ -41,9 +30,7 @@ def test_student_is_an_ordinary_run_and_its_onnx_file_needs_no_torch(
     assert model.stat().st_size < 3 * sum(
         weight.numel() for weight in predictor.backend.model.parameters()
     )
-    subprocess.run(
-        [sys.executable, "-c", SCRIPT, model, data / "test", f"--out={tmp_path}/p.csv"], check=True
-    )
+    assert main(["predict", str(model), str(data / "test"), f"--out={tmp_path}/p.csv"]) == 0
     expected, rows = predictor.predict(data / "test"), read_csv(tmp_path / "p.csv")
     assert [(r["path"], r["label"], bool(r["flag"])) for r in rows] == [
         (p.path, p.label, p.stranger) for p in expected

@@ -1,4 +1,5 @@
 import signal
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -122,3 +123,14 @@ def test_auto_fine_tunes_unless_frozen_features_suffice_or_it_is_offline(
     assert ("fine-tuned" in result["selection"]) == (expected == "fine-tuned")
     assert ("not_fine_tuned" in [w["code"] for w in result["warnings"]]) == (not has_weights)
     assert (f"{names[1]}:0" in (tmp_path / "run/config.yaml").read_text()) == has_weights
+
+
+def test_a_hopeless_network_stops_halfway_and_stays_stopped(create_arguments, monkeypatch):
+    monkeypatch.setattr(default, "_should_fine_tune", lambda *_: True)
+    options = "--fine-tune=auto", "--rounds=0", "--steps=2"
+    for name, accuracy, step_count in (("good", 0.9, 16), ("hopeless", 0.6, 8)):
+        monkeypatch.setattr(network_tuning, "measure_source_accuracy", lambda *_, a=accuracy: a)
+        arguments = create_arguments(name, *options, cache=f"cache-{name}")
+        assert record_steps(arguments) == [0, 1, *range(step_count), 0, 1]
+    Path(arguments[4].removeprefix("--out="), "result.json").unlink()
+    assert record_steps(arguments) == []

@@ -1,4 +1,5 @@
 import copy
+import time
 
 import pytest
 import timm
@@ -12,6 +13,7 @@ from experiments import hardware
 from experiments.cli.main import main
 from experiments.config.backbones import BackboneSpec
 from experiments.deploy.predict import predict
+from experiments.models import precision
 from experiments.models.backbones import create_backbone
 from experiments.models.encoders import swap_stem_relu_and_pool
 from experiments.models.int8 import Int8Linear
@@ -30,7 +32,7 @@ def test_int8_error_is_bounded_per_token(bias):
     torch.manual_seed(0)
     layer, tokens = nn.Linear(256, 192, bias), torch.randn(2, 5, 256)
     # After the rotation these two give the largest possible products.
-    constant = (torch.ones(4, 64) @ Int8Linear(layer)._rotation.T).flatten()
+    constant = (torch.ones(4, 64) @ Int8Linear(layer)._rotation).flatten()
     layer.weight[0], tokens[0, 0] = 0.06 * constant, 9 * constant + tokens[0, 0] / 10
     tokens[0, 1] *= 1e4
     layer.weight[1:, 7], tokens[0, 2, 7] = layer.weight[1:, 7] / 10, 30  # An outlier channel.
@@ -49,7 +51,7 @@ def test_int8_is_chosen_only_for_checked_backbones_and_predict_follows(
         assert run_adapt(dataset, run, *options, method=TINY_AUTO) == 0
         return yaml.safe_load((run / "config.yaml").read_text())["precision"]
 
-    monkeypatch.setattr(hardware, "has_native_bf16", lambda _: False)
+    monkeypatch.setattr(precision, "load_timings", lambda _: {"32": 2, "int8": 1})
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(inputs, "INT8_VALIDATED_BACKBONES", {WIDE})
     assert get_selected_precision(tmp_path / "other", f"{WIDE},test_resnet") == "32"
@@ -75,7 +77,7 @@ def test_int8_is_refused_for_a_network_that_is_trained(peer_review_run, tmp_path
 
 
 @pytest.mark.parametrize("method", [TINY_AUTO, (*TINY_MUVO, "--preset=released", "--steps=2")])
-def test_with_native_bf16_each_convolution_is_in_it_and_channels_last(
+def test_with_fast_bf16_each_convolution_is_in_it_and_channels_last(
     dataset, tmp_path, monkeypatch, method
 ):
     def record_layout(layer, arguments, output):
@@ -85,7 +87,7 @@ def test_with_native_bf16_each_convolution_is_in_it_and_channels_last(
             )
 
     outputs = set()
-    monkeypatch.setattr(hardware, "has_native_bf16", lambda _: True)
+    monkeypatch.setattr(precision, "load_timings", lambda _: {"32": 2, "bf16": 1})
     monkeypatch.setenv("RESHIFT_CACHE", str(tmp_path / "cold"))
     with nn.modules.module.register_module_forward_hook(record_layout):
         options = ["--precision=auto"]
@@ -127,3 +129,50 @@ def test_pooling_first_changes_no_output_gradient_or_key(name, swapped):
     sum(outputs).square().sum().backward()
     for before, after in zip(original.parameters(), changed.parameters(), strict=True):
         assert torch.equal(before.grad, after.grad)
+
+
+@pytest.mark.parametrize(
+    ("costs", "expected"),
+    [
+        ({"32": 10, "bf16": 19, "int8": 6, "int8-bf16": 9}, "int8"),  # bf16 without AMX
+        ({"32": 10, "bf16": 2, "int8": 6, "int8-bf16": 1.9}, "bf16"),
+        ({"32": 10, "bf16": 4, "int8": 6, "int8-bf16": 3}, "int8-bf16"),
+        ({"32": 10, "bf16": 90, "int8": 11, "int8-bf16": 40}, "32"),
+    ],
+)
+def test_the_fastest_kernel_is_measured_once(monkeypatch, tmp_path, costs, expected):
+    durations = []
+    kernels = {name: lambda cost=cost: durations.append(cost) for name, cost in costs.items()}
+    monkeypatch.setenv("RESHIFT_CACHE", str(tmp_path))
+    monkeypatch.setattr(time, "thread_time", lambda: sum(durations))
+    monkeypatch.setattr(precision, "create_inference_kernels", lambda: kernels)
+    assert precision.select_precision("auto", "cpu", "inference", allow_int8=True) == expected
+    assert costs[expected] <= 1.1 * min(costs.values())
+    call_count = len(durations)
+    assert precision.select_precision("auto", "cpu", "inference") == min(
+        ("32", "bf16"), key=costs.get
+    )
+    assert len(durations) == call_count
+
+
+@pytest.mark.parametrize("workload", ["inference", "training"])
+def test_real_kernels_are_timed_without_side_effects(workload):
+    state = torch.get_rng_state(), torch.get_num_threads()
+    seconds = precision.measure_kernels(workload)
+    assert min(seconds.values()) > 0 and "32" in seconds
+    assert torch.equal(state[0], torch.get_rng_state()) and state[1] == torch.get_num_threads()
+
+
+@needs_int8
+@torch.no_grad()
+def test_int8_with_bf16_stays_close_to_float32():
+    torch.manual_seed(0)
+    network, images = (
+        timm.create_model(WIDE, img_size=32, depth=3).eval(),
+        torch.randn(3, 3, 32, 32),
+    )
+    expected = network.forward_features(images)
+    precision.cast_frozen_network(network, "int8-bf16", torch.device("cpu"))
+    actual = network.forward_features(images.bfloat16())
+    assert isinstance(network.blocks[1].mlp.fc1, Int8Linear) and actual.dtype == torch.bfloat16
+    assert (actual - expected).norm() < 0.03 * expected.norm()

@@ -7,7 +7,6 @@ import torch
 from torch.nn import functional
 
 from experiments.artifacts.run_directory import RunDirectory
-from experiments.cli.main import main
 from experiments.models.model_io import InferenceModel
 from experiments.models.prototypes import MIN_GROUP_SIZE, compute_prototypes
 from tests.helpers import decode_file
@@ -33,11 +32,8 @@ def compute_max_image_cosine(run, data, onnx_file):
     return (vectors @ features.double().T).max()
 
 
-def test_export_holds_no_image_features(auto_run, tmp_path):
+def test_export_holds_no_image_features(auto_run, auto_onnx):
     data, run = auto_run
-    assert main(["export", str(run), f"--out={tmp_path}/model.onnx"]) == 0
-    assert compute_max_image_cosine(run, data, tmp_path / "model.onnx") < 1 - 1e-5
-    metadata = {
-        entry.key: entry.value for entry in onnx.load(tmp_path / "model.onnx").metadata_props
-    }
+    assert compute_max_image_cosine(run, data, auto_onnx) < 1 - 1e-5
+    metadata = {entry.key: entry.value for entry in onnx.load(auto_onnx).metadata_props}
     assert metadata["format"] == "2" and "white" not in metadata["preprocessing"]

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import threading
+import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import huggingface_hub
@@ -12,8 +13,12 @@ import timm
 import torch
 from safetensors.torch import save
 
+from datamodules import features
 from experiments.cli.main import main
-from tests.cli import TINY_AUTO, read_usage_error, run_adapt
+from experiments.config.backbones import DINO_BASE, DINO_SMALL, SIGLIP
+from experiments.models import bundle
+from experiments.runner import downloads
+from tests.cli import TINY_AUTO, read_result, read_usage_error, run_adapt
 from tests.helpers import read_csv
 
 METHOD = (*TINY_AUTO[1:], "--pretrained=true")
@@ -154,3 +159,52 @@ def test_dropped_download_is_one_message(hub, dataset, tmp_path, capsys):
     assert run_adapt(dataset, tmp_path / "run", method=METHOD) == 2
     assert "the download failed" in capsys.readouterr().err.splitlines()[-1]
     assert sum(hub.delays) < 10
+
+
+def test_a_bundle_carries_fine_tuning_to_a_machine_without_a_network(
+    hub, dataset, tmp_path, monkeypatch, capsys
+):
+    defaults = bundle.list_bundled_backbones()
+    assert {"resnet18.tv_in1k", "resnet34.tv_in1k", DINO_BASE, DINO_SMALL, SIGLIP} == set(defaults)
+    names, file = ["test_resnet", "test_resnet.r160_in1k"], tmp_path / "weights.zip"
+    monkeypatch.setattr(bundle, "list_bundled_backbones", lambda _: names)
+    assert main(["cache", f"--export={file}"]) == 0
+    hub.shutdown()
+    hub.server_close()
+    shutil.rmtree(hub.cache)
+    contents = bytearray(file.read_bytes())
+    contents[1000] ^= 1
+    (tmp_path / "corrupt.zip").write_bytes(contents)
+    capsys.readouterr()
+    assert "corrupt" in read_usage_error(
+        main(["cache", f"--import={tmp_path}/corrupt.zip"]), capsys
+    )
+    assert not list(hub.cache.rglob("*.safetensors"))
+    assert main(["cache", f"--import={file}"]) == 0
+    options = "--fine-tune=true", f"--fine-tune-backbone={names[1]}@32", "--fine-tune-steps=2"
+    assert run_adapt(dataset, tmp_path / "run", *options, method=METHOD) == 0
+    assert "fine-tuned" in read_result(tmp_path / "run")["selection"]
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("../outside", "")
+    assert main(["cache", f"--import={file}"]) == 2 and not (tmp_path / "outside").exists()
+
+
+def test_features_are_extracted_while_a_later_backbone_downloads(
+    hub, dataset, tmp_path, monkeypatch
+):
+    has_features, fetch_weights = threading.Event(), downloads.fetch_weights
+    waits, has_pins, read_features = [], [], features.read_features
+
+    def fetch_slowly(name, pin):
+        if "r160" in name:
+            waits.append(has_features.wait(30))
+            has_pins.append((tmp_path / "run/config.yaml").exists())
+        return fetch_weights(name, pin)
+
+    monkeypatch.setattr(downloads, "fetch_weights", fetch_slowly)
+    monkeypatch.setattr(
+        features, "read_features", lambda *a: (read_features(*a), has_features.set())
+    )
+    backbones = "--backbone=test_resnet,test_resnet.r160_in1k"
+    assert run_adapt(dataset, tmp_path / "run", backbones, method=METHOD) == 0
+    assert waits == [True] and has_pins == [False]
