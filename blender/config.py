@@ -38,6 +38,8 @@ class RecordingConfig:
     size: int = Field(default=640, ge=64, le=2048, description="frame side in pixels")
     particles: int = Field(default=24, ge=1, le=200, description="mean particles in a frame")
     particle_size: float = Field(default=30.0, ge=8, le=48, description="mean width in pixels")
+    size_range: float = Field(default=1.5, ge=1, le=10, description="largest width / smallest")
+    independent: bool = Field(default=False, description="new particles in each frame")
     speed: float = Field(default=16.0, ge=0, le=100, description="mean pixels per frame, downward")
     spread: float | None = Field(
         default=None,

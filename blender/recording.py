@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +17,18 @@ from blender.runtime import build_scene_command
 from blender.sprites import SPRITE_SIZE, SpritePose, create_pose, render_sprites
 
 TRUTH_FILE = "truth.csv"
-TRUTH_HEADER = ("frame", "particle", "shape", "x", "y", "is_separate", "axis_x", "axis_y", "axis_z")
+TRUTH_HEADER = (
+    "frame",
+    "particle",
+    "shape",
+    "x",
+    "y",
+    "is_separate",
+    "axis_x",
+    "axis_y",
+    "axis_z",
+    "margin",
+)
 SEPARATION = 6  # Pixels between a separate particle and the border or any other particle.
 TUMBLING_DEGREES = 5  # Per frame, for each axis.
 
@@ -31,6 +42,18 @@ class Appearance(NamedTuple):
 
 def simulate_particles(config: RecordingConfig) -> list[list[Appearance]]:
     """Return the particles in each frame."""
+    if config.independent:
+        seeds = np.random.default_rng(config.seed).integers(2**31, size=config.frames).tolist()
+        stills = (
+            replace(config, independent=False, frames=1, speed=0, seed=seed) for seed in seeds
+        )
+        return [
+            [
+                a._replace(particle=index * config.particles + a.particle)
+                for a in simulate_particles(still)[0]
+            ]
+            for index, still in enumerate(stills)
+        ]
     rng, size = np.random.default_rng(config.seed), config.size
     frames: list[list[Appearance]] = [[] for _ in range(config.frames)]
     column_height = size + config.speed * config.frames
@@ -39,10 +62,9 @@ def simulate_particles(config: RecordingConfig) -> list[list[Appearance]]:
     for particle in range(round(config.particles * column_height / size)):
         start = np.array([rng.uniform(0, size), size - rng.uniform(0, column_height)])
         velocity = config.speed * rng.normal([0, 1], 0.1)
-        unit, spin = (
-            config.particle_size * rng.uniform(0.8, 1.2),
-            rng.normal(0, TUMBLING_DEGREES, 3),
-        )
+        min_scale = 2 / (1 + config.size_range)
+        unit = config.particle_size * rng.uniform(min_scale, 2 - min_scale)
+        spin = rng.normal(0, TUMBLING_DEGREES, 3)
         rotation = Rotation.random(None, rng)
         if config.spread is not None:  # The particle then spins only about its own axis.
             offset = Rotation.from_rotvec(rng.normal(0, config.spread, 3), degrees=True)
@@ -82,13 +104,14 @@ def compose_frame(
             margin = (
                 cv2.dilate(mask.astype(np.uint8), np.ones((2 * SEPARATION + 1,) * 2, np.uint8)) > 0
             )
-            is_inside = min(x.min(), y.min(), size - 1 - x.max(), size - 1 - y.max()) >= SEPARATION
-            is_separate = is_inside and occupancy[margin].sum() == len(x)
+            border_distance = int(min(x.min(), y.min(), size - 1 - x.max(), size - 1 - y.max()))
+            is_separate = border_distance >= SEPARATION and occupancy[margin].sum() == len(x)
             values = (
                 round(x.mean(), 2),
                 round(y.mean(), 2),
                 int(is_separate),
                 *appearance.pose.get_direction().round(4),
+                border_distance,
             )
             rows.append((index, appearance.particle, appearance.pose.shape, *values))
     lamp = np.random.default_rng([config.seed]).uniform(0.2, 0.8, 2)[:, None, None]

@@ -82,6 +82,7 @@ def _validate_output_directory(root: Path, metadata: dict[str, object]) -> None:
         stored = json.loads((root / METADATA_FILE).read_bytes())
     except ValueError:
         raise RenderError(f"{root / METADATA_FILE} is corrupt. Use a new --out.") from None
+    stored = {"size_range": 1.5, "independent": False} | stored  # An earlier recording lacks them.
     keys = (key for key, value in metadata.items() if stored.get(key) != value)
     changes = [f"{key} was {stored.get(key)}, not {metadata[key]}" for key in keys]
     if changes:

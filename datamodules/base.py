@@ -1,34 +1,31 @@
-"""The base class of all DataModules. A subclass lists its data set's files."""
+"""The base class of the DataModules that read files. A subclass lists its data set's."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from math import ceil, prod
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
 from sklearn.utils import gen_batches
 from torch import Tensor
-from torch.nn.parameter import is_lazy
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
+from datamodules.batch_spec import BatchSpec
 from datamodules.errors import InputError
-from datamodules.inference import evaluation_mode, predict_distributed
 from datamodules.io.decoding import ResizeMode
 from datamodules.io.image_cache import ProgressTracker, skip_progress
-from datamodules.io.listing import UNLABELLED, DatasetIndex
+from datamodules.io.listing import DatasetIndex
 from datamodules.label_store import LabelStore
-from datamodules.sampling.datasets import ClassBalancedBatchDataset, ConcatArray, EvaluationDataset
+from datamodules.pool import InputDescription, PoolDataModule
+from datamodules.sampling.datasets import ClassBalancedBatchDataset, ConcatArray
 from datamodules.sampling.epoch_schedule import EpochSchedule
-from datamodules.sampling.loader import StepSampler, ThreadedDataLoader
 from datamodules.sampling.multi_view import MultiViewBatch, MultiViewBatchDataset, UnaugmentedBatch
 from datamodules.splits import SPLITS, DatasetSplits, EvaluationLabels, load_splits
 from datamodules.transforms.augment import crop_images, sample_crop_params
 from datamodules.transforms.preprocessing import get_inference_batch_size, preprocess_images
 
 IMAGENET_STATISTICS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-FEATURE_BATCH_SIZE = 1024
 MAX_RESIDENT_FRACTION = 0.3  # Of the free GPU memory.
 
 
@@ -46,11 +43,8 @@ class DataOptions(TypedDict, total=False):
     disabled_augmentations: Collection[str] | None  # Default: those that change a source class.
 
 
-class AdaptationDataModule(LightningDataModule):
-    """Yields `MultiViewBatch`es to a module that has `streams`, and otherwise (images, labels).
-
-    Sampling follows the module's `warp`, `augment_labelled` and `balance`, if it has them.
-    """
+class AdaptationDataModule(PoolDataModule):
+    """Decodes files into the cache, and augments them. Batches follow the module's `BatchSpec`."""
 
     inputs_are_images = True
     _resident_images: Tensor | None = None
@@ -69,10 +63,9 @@ class AdaptationDataModule(LightningDataModule):
         track_progress: ProgressTracker = skip_progress,
         disabled_augmentations: Collection[str] | None = None,
     ) -> None:
-        super().__init__()
-        self.image_size, self.batch_size, self.fit = image_size, batch_size, fit
-        self.crop_ratio, self.seed = crop_ratio, seed
-        self.normalise, self.track_progress, self._schedule = normalise, track_progress, schedule
+        super().__init__(batch_size, seed, track_progress)
+        self.image_size, self.fit, self.crop_ratio = image_size, fit, crop_ratio
+        self.normalise, self._schedule = normalise, schedule
         self.disabled_augmentations = disabled_augmentations
         self._statistics = 255 * torch.tensor(list(IMAGENET_STATISTICS.values()))
         self._evaluation_labels: EvaluationLabels | None = None
@@ -107,19 +100,12 @@ class AdaptationDataModule(LightningDataModule):
         self.schedule = self._schedule or EpochSchedule(step_count, step_count)
 
     def setup(self, stage: str = "fit") -> None:
-        """Idempotent. Normalisation follows the module's timm backbone, or else ImageNet."""
-        self.prepare_data()
-        if self.trainer is None:
-            return
-        module = self.trainer.lightning_module
-        if (count := module.hparams.get("num_classes", len(self.classes))) < len(self.classes):
-            raise InputError(f"num_classes is {count}, but the data has {len(self.classes)}.")
-        configs = (getattr(submodule, "pretrained_cfg", None) for submodule in module.modules())
-        config = next(filter(None, configs), IMAGENET_STATISTICS)
-        self._statistics = 255 * torch.tensor([config["mean"], config["std"]])
-        if any(map(is_lazy, module.parameters())):  # DDP and the model summary need real shapes.
-            with torch.no_grad(), evaluation_mode(module):
-                module(self.preprocess(self.inputs[np.arange(2)]))
+        """Normalisation follows the module's timm backbone, or else ImageNet."""
+        super().setup(stage)
+        modules = self.trainer.lightning_module.modules() if self.trainer else ()
+        configs = (getattr(submodule, "pretrained_cfg", None) for submodule in modules)
+        if config := next(filter(None, configs), None):
+            self._statistics = 255 * torch.tensor([config["mean"], config["std"]])
 
     def set_inputs(self, arrays: dict[str, np.ndarray]) -> None:
         """Set the network's inputs by split. `inputs` is indexed like `label_store`."""
@@ -138,50 +124,38 @@ class AdaptationDataModule(LightningDataModule):
         mean, std = self._statistics.to(images.device, non_blocking=True)
         return preprocess_images(images, self.splits.image_size, mean, std)
 
-    def create_train_dataset(self, module: Any, rank_slice: slice) -> Dataset[Any]:
-        batching = self.inputs, self.label_store, self.batch_size, rank_slice, self.seed
-        if hasattr(module, "streams"):
-            if self.disabled_augmentations is None:
-                self.disabled_augmentations = self.detect_unsafe_augmentations()
-            views = module.streams, self.splits.image_size, getattr(module, "warp", 0.0)
-            flags = getattr(module, "augment_labelled", False), self._move_images(module.device)
-            return MultiViewBatchDataset(*batching, *views, self.disabled_augmentations, *flags)
-        balance: Any = getattr(module, "balance", "oversample")
-        sampling = self.schedule.steps_per_round, balance, self.preprocess
-        return ClassBalancedBatchDataset(*batching, *sampling)
+    def create_train_dataset(self, spec: BatchSpec, rank_slice: slice) -> Dataset[Any]:
+        if spec.streams is None:
+            return ClassBalancedBatchDataset(
+                inputs=self.inputs,
+                store=self.label_store,
+                batch_size=self.batch_size,
+                rank_slice=rank_slice,
+                seed=self.seed,
+                steps_per_round=self.schedule.steps_per_round,
+                balance=spec.balance,
+                transform=self.preprocess,
+            )
+        if self.disabled_augmentations is None:
+            self.disabled_augmentations = self.detect_unsafe_augmentations()
+        return MultiViewBatchDataset(
+            images=self.inputs,
+            store=self.label_store,
+            batch_size=self.batch_size,
+            rank_slice=rank_slice,
+            seed=self.seed,
+            streams=spec.streams,
+            image_size=self.splits.image_size,
+            warp=spec.warp,
+            disabled=self.disabled_augmentations,
+            augment_labelled=spec.augment_labelled,
+            is_resident=bool(self.trainer and self._move_images(self.trainer.strategy.root_device)),
+        )
 
-    def train_dataloader(self) -> DataLoader[Any]:
-        trainer = self.trainer
-        rank, world_size = (trainer.global_rank, trainer.world_size) if trainer else (0, 1)
-        if self.batch_size % world_size:
-            raise InputError(f"batch_size {self.batch_size} must be a multiple of {world_size}.")
-        module = trainer and trainer.lightning_module
-        dataset = self.create_train_dataset(module, slice(rank, None, world_size))
-        steps = StepSampler(self.schedule, lambda: trainer.current_epoch if trainer else 0)
-        on_gpu = trainer is not None and trainer.strategy.root_device.type == "cuda"
-        return ThreadedDataLoader(dataset, batch_size=None, sampler=steps, pin_memory=on_gpu)
-
-    def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
-        labels = self.splits.labels["validation"]
-        return self._create_evaluation_loader("validation", labels) if len(labels) else []
-
-    def test_dataloader(self) -> DataLoader[Any]:
-        if self._evaluation_labels is None or not len(self._evaluation_labels.test):
-            raise InputError("There are no test images. Pass `test` to the DataModule.")
-        return self._create_evaluation_loader("test", self._evaluation_labels.test)
-
-    def predict_dataloader(self) -> DataLoader[Any]:
-        """Yield the pool in the order of `splits.images["pool"].names`, with every label -1."""
-        pool = self.split_inputs["pool"]
-        dataset = EvaluationDataset(pool, np.full(len(pool), UNLABELLED), self.preprocess)
-        return DataLoader(dataset, batch_size=self.batch_size)
-
-    def _create_evaluation_loader(self, split: str, labels: np.ndarray) -> DataLoader[Any]:
-        """Pad with the label -1, which metrics ignore, so that DDP counts no image twice."""
-        padding = -len(labels) % (self.trainer.world_size if self.trainer else 1)
-        labels = np.pad(labels, (0, padding), constant_values=UNLABELLED)
-        dataset = EvaluationDataset(self.split_inputs[split], labels, self.preprocess)
-        return DataLoader(dataset, batch_size=self.batch_size)
+    def get_held_out_labels(self, split: str) -> np.ndarray:
+        if split == "validation":
+            return self.splits.labels[split]
+        return self._evaluation_labels.test if self._evaluation_labels else np.zeros(0)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Any:
         return self.augment_batch(batch) if isinstance(batch, UnaugmentedBatch) else batch
@@ -214,24 +188,17 @@ class AdaptationDataModule(LightningDataModule):
     def teardown(self, stage: str) -> None:
         self._resident_images = None
 
-    def predict(self, function: Callable[[Tensor], Tensor], subset: np.ndarray | str) -> Tensor:
-        """Apply `function` to a split, or to indices into `inputs`. All ranks must call this."""
-        trainer = self.trainer
-        assert trainer is not None
-        inputs = self.split_inputs[subset] if isinstance(subset, str) else self.inputs
-        indices = np.arange(len(inputs)) if isinstance(subset, str) else subset
-        device, shape = trainer.strategy.root_device, inputs.item_shape
-        size = get_inference_batch_size(max(shape[0], self.network_input_size), device)
-        size = size if self.inputs_are_images else FEATURE_BATCH_SIZE
-        shards = np.array_split(range(0, len(indices), size), trainer.world_size)
-        starts = shards[trainer.global_rank]
-        tracked = self.track_progress(starts, len(starts), "Predicting")
-        batches = (self.preprocess(inputs[indices[i : i + size]].to(device)) for i in tracked)
-        return predict_distributed(trainer, function, batches)
+    def get_inference_batch_size(self, device: torch.device) -> int:
+        return get_inference_batch_size(
+            max(self.inputs.item_shape[0], self.network_input_size), device
+        )
 
-    def state_dict(self) -> dict[str, Any]:
-        return self.label_store.state_dict()
+    def describe_inputs(self) -> InputDescription | None:
+        if not self.normalise:  # The network has its own preprocessing.
+            return None
+        mean, std = self._statistics.tolist()
+        size, paths = self.splits.image_size, self.list_input_paths()
+        return InputDescription(list(self.classes), size, self.fit, mean, std, paths)
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if self.trainer is None or self.trainer.state.fn == "fit":  # Others may have another pool.
-            self.label_store.load_state_dict(state_dict)
+    def list_input_paths(self) -> dict[str, str | list[str]]:
+        return {}

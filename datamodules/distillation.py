@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from datamodules.base import AdaptationDataModule
-from datamodules.sampling.datasets import ConcatArray
+from datamodules.batch_spec import BatchSpec
+from datamodules.sampling.datasets import InputArray
 from datamodules.sampling.epoch_schedule import EpochSchedule
 from datamodules.sampling.indices import get_batch_indices
 from datamodules.sampling.multi_view import MultiViewBatch
@@ -24,7 +25,7 @@ SOURCE_FRACTION, WARP = 0.25, 0.6
 class SoftLabelDataset(Dataset[MultiViewBatch]):
     """Maps a step to one augmented batch, as the stream `labelled`. It is mostly target images."""
 
-    images: ConcatArray
+    images: InputArray
     soft_labels: Tensor
     source_indices: np.ndarray
     target_indices: np.ndarray
@@ -83,7 +84,7 @@ class DistillationDataModule(AdaptationDataModule):
         source_count = ceil(len(target) * SOURCE_FRACTION / (1 - SOURCE_FRACTION))
         return np.concatenate([self.label_store.source_indices[:source_count], target])
 
-    def create_train_dataset(self, module: Any, rank_slice: slice) -> SoftLabelDataset:
+    def create_train_dataset(self, spec: BatchSpec, rank_slice: slice) -> SoftLabelDataset:
         batching: Any = self.batch_size, rank_slice, self.seed, self.disabled_augmentations or ()
         indices = self.label_store.source_indices, self.target_indices
         return SoftLabelDataset(self.inputs, self.soft_labels, *indices, *batching)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,8 +10,9 @@ from torch.nn import functional
 from torch.utils.data import Dataset
 
 from datamodules.base import AdaptationDataModule
+from datamodules.batch_spec import BatchSpec
 from datamodules.label_store import LabelStore
-from datamodules.sampling.datasets import ConcatArray
+from datamodules.sampling.datasets import InputArray
 from datamodules.sampling.epoch_schedule import EpochSchedule
 from datamodules.sampling.indices import get_batch_indices, sample_balanced_indices
 from datamodules.sampling.multi_view import MultiViewBatch
@@ -23,7 +23,7 @@ from datamodules.transforms.domain_gap import OVERSAMPLING, augment_across_domai
 class DomainPairDataset(Dataset[MultiViewBatch]):
     """Maps a step to class-balanced labelled batches and a pool batch, without augmentation."""
 
-    images: ConcatArray
+    images: InputArray
     store: LabelStore
     labelled_indices: np.ndarray
     size: int
@@ -86,7 +86,7 @@ class DomainGapDataModule(AdaptationDataModule):
         """Detected on first use, since a cached network needs no augmentation."""
         return self.images.detect_unsafe_augmentations()
 
-    def create_train_dataset(self, module: Any, rank_slice: slice) -> DomainPairDataset:
+    def create_train_dataset(self, spec: BatchSpec, rank_slice: slice) -> DomainPairDataset:
         return DomainPairDataset(
             images=self.inputs,
             store=self.label_store,

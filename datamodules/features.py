@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from datamodules.base import AdaptationDataModule
+from datamodules.batch_spec import BatchSpec
 from datamodules.io.feature_cache import (
     FeatureExtractorSpec,
     plan_extraction,
@@ -17,6 +18,7 @@ from datamodules.io.feature_cache import (
 )
 from datamodules.sampling.datasets import ClassBalancedBatchDataset
 
+FEATURE_BATCH_SIZE = 1024
 GIVEN_FRACTION = 0.05  # The user's target labels are repeated up to this fraction.
 FINAL_SOURCE_COUNT = 20  # Per class.
 SpecFactory = Callable[[int, torch.device | None], FeatureExtractorSpec]  # By index into `columns`.
@@ -67,10 +69,21 @@ class FeatureDataModule(AdaptationDataModule):
         self.splits, self.classes, self.pixels = images.splits, images.classes, images.pixels
         self.label_store, self.schedule = images.label_store, images.schedule
 
-    def create_train_dataset(self, module: Any, rank_slice: slice) -> FeatureBatchDataset:
-        batching = self.inputs, self.label_store, self.batch_size, rank_slice, self.seed
-        sampling = self.schedule.steps_per_round, module.balance, self.preprocess
-        return FeatureBatchDataset(*batching, *sampling, module.final_round)
+    def create_train_dataset(self, spec: BatchSpec, rank_slice: slice) -> FeatureBatchDataset:
+        return FeatureBatchDataset(
+            inputs=self.inputs,
+            store=self.label_store,
+            batch_size=self.batch_size,
+            rank_slice=rank_slice,
+            seed=self.seed,
+            steps_per_round=self.schedule.steps_per_round,
+            balance=spec.balance,
+            transform=self.preprocess,
+            final_round=spec.final_round,
+        )
+
+    def get_inference_batch_size(self, device: torch.device) -> int:
+        return FEATURE_BATCH_SIZE
 
     def setup(self, stage: str = "fit") -> None:
         """Extract the missing features, sharded over ranks, and load all features."""

@@ -56,6 +56,11 @@ class ImageFolderDataModule(AdaptationDataModule):
             rename_file=self.rename_file,
         )
 
+    def list_input_paths(self) -> dict[str, str | list[str]]:
+        paths = {"target": self.target, "labels": self.labels, "test": self.test}
+        sources = [str(path.absolute()) for path in self.sources]
+        return {"source": sources, **{k: str(path.absolute()) for k, path in paths.items() if path}}
+
     def validate_splits(self, splits: DatasetSplits) -> None:
         """Unreadable files are only skipped, but test images used for training are rejected."""
         source, given, test = (splits.images[split] for split in ("source", "given", "test"))

@@ -6,8 +6,9 @@ from itertools import chain
 from typing import Any
 
 import torch
-from pytorch_lightning import Trainer
 from torch import Tensor, distributed, nn
+
+from datamodules.framework import pl
 
 
 @contextmanager
@@ -23,7 +24,7 @@ def evaluation_mode(module: nn.Module) -> Iterator[None]:
 
 
 @torch.no_grad()
-def predict_distributed(trainer: Trainer, function: Any, batches: Iterable[Tensor]) -> Tensor:
+def predict_distributed(trainer: pl.Trainer, function: Any, batches: Iterable[Tensor]) -> Tensor:
     """Concatenate all ranks' outputs in rank order, with the trainer's module in eval mode."""
     module = trainer.lightning_module.to(trainer.strategy.root_device)
     if trainer.world_size > 1:  # BatchNorm statistics differ between ranks after a training step.

@@ -2,6 +2,6 @@
 
 import sys
 
-# -P stops a package named `experiments` in the working directory from shadowing this one.
+# -P stops a package in the working directory from shadowing one of ours.
 PYTHON_COMMAND = (sys.executable, "-P", "-m")
-RESHIFT_COMMAND = (*PYTHON_COMMAND, "experiments")
+RESHIFT_COMMAND = (*PYTHON_COMMAND, "reshift")

@@ -1,11 +1,14 @@
 """Hyperparameters of MuVo and its baselines. Imports no torch, so the CLI starts quickly."""
 
 import math
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 from pydantic.dataclasses import dataclass
+
+from muvo.presets import PRESETS
 
 ViewLoss = Literal["debiased", "negative", "plain", "none"]
 BatchNormMode = Literal[
@@ -64,6 +67,16 @@ class MuvoConfig:
         weights = self.consistency_weight, self.affinity_weight, self.clustering_weight
         losses = {self.first_view, self.second_view, self.entropy, self.baseline}
         return losses != {"none"} or weights != (0, 0, 0) or self.source_adaptation > 0
+
+
+def create_config(config: MuvoConfig | Mapping[str, Any] | None, preset: str | None) -> MuvoConfig:
+    """A dict's keys, or a `MuvoConfig`'s values that are not defaults, override the preset."""
+    if preset is not None and preset not in PRESETS:
+        raise ValueError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+    if isinstance(config, MuvoConfig):
+        defaults = asdict(MuvoConfig())
+        config = {key: value for key, value in asdict(config).items() if value != defaults[key]}
+    return MuvoConfig(**{**(PRESETS[preset] if preset else {}), **(config or {})})
 
 
 def resolve_defaults(config: MuvoConfig, class_count: int, step_count: int) -> MuvoConfig:

@@ -1,18 +1,29 @@
 """The interface between the training step and its loss terms."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from muvo.forward import LABELLED_STREAMS, STREAMS, ModelOutput
 from muvo.schedules import Schedule
 
 Losses = dict[str, Tensor]
+METRIC_NAMES = {"loss", "pseudo_labels", "confident_share", "class_balance"}
+
+
+def add_losses(losses: Losses, new_losses: Losses) -> None:
+    if used_names := new_losses.keys() & (losses.keys() | METRIC_NAMES):
+        raise ValueError(
+            f"A loss term returns {sorted(used_names)}, which another term or a metric already "
+            "uses. Rename it, and disable any term that it replaces in `config`."
+        )
+    losses |= new_losses
 
 
 class StepContext(NamedTuple):
-    outputs: Mapping[str, ModelOutput]  # By stream, in float32.
+    outputs: dict[str, ModelOutput]  # By stream, in float32.
     labels: Mapping[str, Tensor]  # For "source", and for "labelled" if there are target labels.
     step: Tensor  # Zero-dimensional, on the device.
     schedule: Schedule
@@ -24,6 +35,24 @@ class StepContext(NamedTuple):
     def config(self) -> Any:
         """The MuvoConfig, with its defaults resolved."""
         return self.schedule.config
+
+
+def join_contexts(contexts: Sequence[StepContext]) -> StepContext:
+    """Return the context of the batches' concatenation."""
+    first = contexts[0]
+    if len(contexts) == 1:
+        return first
+    outputs = {
+        stream: ModelOutput(
+            *map(torch.cat, zip(*(c.outputs[stream] for c in contexts), strict=True))
+        )
+        for stream in first.outputs
+    }
+    return first._replace(
+        outputs=outputs,
+        labels={key: torch.cat([c.labels[key] for c in contexts]) for key in first.labels},
+        images={key: torch.cat([c.images[key] for c in contexts]) for key in first.images},
+    )
 
 
 class LossTerm(nn.Module):

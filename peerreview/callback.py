@@ -8,19 +8,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pytorch_lightning import Callback, LightningModule, Trainer
 from scipy.stats import entropy
 from torch import Tensor
 from torch.nn import functional
 
 from peerreview.config import UNLABELLED, ReviewConfig
+from peerreview.contract import PoolData
+from peerreview.framework import pl
 from peerreview.representations import compute_thumbnails, project_with_pca
 from peerreview.review import ReviewPolicy, ReviewResult
 from peerreview.semicircles.embeddings import IvisEmbedder, TsneEmbedder
 from peerreview.semicircles.policy import RetryPolicy, SemicircleReviewer, accept_all
 
 # Called at the end of each round with its review, if there was one, and the review's metrics.
-RoundListener = Callable[[Trainer, ReviewResult | None, dict[str, float]], None]
+RoundListener = Callable[[pl.Trainer, ReviewResult | None, dict[str, float]], None]
 
 
 class StopReason(StrEnum):
@@ -31,7 +32,7 @@ class StopReason(StrEnum):
 
 
 @dataclass(eq=False)
-class SelfTrainingCallback(Callback):
+class SelfTrainingCallback(pl.Callback):
     """Reviews the pool after every `epochs_per_round` epochs, and stops training when done.
 
     The module's `forward` must return logits, and the DataModule stores the pseudo-labels. A
@@ -50,17 +51,27 @@ class SelfTrainingCallback(Callback):
         self.stop_reason: str | None = None
         self.listeners: list[RoundListener] = []
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._data: Any = getattr(trainer, "datamodule", None)
-        if stage == "fit":
-            if not hasattr(self._data, "label_store"):
-                raise ValueError("SelfTrainingCallback needs an AdaptationDataModule in `fit`.")
-            self._policy = self.policy or self._create_policy(pl_module)
+    def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
+        if stage != "fit":
+            return
+        if not isinstance(trainer, pl.Trainer):
+            raise TypeError(
+                f"SelfTrainingCallback uses {pl.__name__}, and the Trainer does not. Import your "
+                "Lightning package before reshift's packages, and import only one."
+            )
+        data = getattr(trainer, "datamodule", None)
+        if not isinstance(data, PoolData):
+            raise ValueError(
+                "SelfTrainingCallback needs an AdaptationDataModule in `fit`, or a "
+                "DatasetDataModule over your own Datasets."
+            )
+        self._data = data
+        self._policy = self.policy or self._create_policy(pl_module)
 
     def _create_policy(self, module: Any) -> ReviewPolicy:
         config, data = self.config, self._data
         if config.reviewer == "panel":
-            raise ValueError("reviewer='panel' needs a ReviewerEnsemble as `policy`.")
+            raise ValueError("reviewer='panel' needs a `policy`.")
         if config.reviewer == "accept-all":
             return RetryPolicy(accept_all, config, self.seed)
         # Copied before a checkpoint is restored, so these are the initial weights.
@@ -77,10 +88,10 @@ class SelfTrainingCallback(Callback):
         embedder = embedder_type(get_components, config.neighbours)
         return RetryPolicy(SemicircleReviewer(embedder, config.radius), config, self.seed)
 
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_fit_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         trainer.should_stop = self.stop_reason is not None  # Lightning does not save this flag.
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         round_index, epoch_in_round = divmod(trainer.current_epoch, self.epochs_per_round)
         if epoch_in_round < self.epochs_per_round - 1:
             return
@@ -91,7 +102,9 @@ class SelfTrainingCallback(Callback):
         for listener in self.listeners:
             listener(trainer, review, metrics)
 
-    def _review_round(self, trainer: Trainer, index: int) -> tuple[ReviewResult | None, str | None]:
+    def _review_round(
+        self, trainer: pl.Trainer, index: int
+    ) -> tuple[ReviewResult | None, str | None]:
         store = self._data.label_store
         is_last = self.max_rounds is not None and index >= self.max_rounds
         if self.revise_labels and not is_last:

@@ -1,21 +1,18 @@
 """A linear probe on frozen features, centred by domain."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from peerreview.contract import InputArray
 from peerreview.head import CentredHead
 from peerreview.module import SupervisedModule
 
 FINAL_ROUND_LR_MULTIPLIER = 8  # The delivered model must reproduce the reviewed labels.
 SAMPLE_SIZE = 4000  # Images are in random order, so a prefix is a random sample.
-
-
-class FeatureArray(Protocol):
-    def __getitem__(self, indices: np.ndarray) -> Tensor: ...
 
 
 class LinearProbeModule(SupervisedModule):
@@ -31,6 +28,7 @@ class LinearProbeModule(SupervisedModule):
     ) -> None:
         super().__init__(nn.Identity(), num_classes, config, steps_per_round)
         self.head, self.final_round = CentredHead(feature_dims, num_classes), final_round
+        self.batch_spec["final_round"] = final_round
 
     def forward(self, features: Tensor, is_source: Tensor | None = None) -> Tensor:
         return self.head(features, is_source)
@@ -42,7 +40,7 @@ class LinearProbeModule(SupervisedModule):
     @torch.no_grad()
     def set_domain_means(
         self,
-        features: FeatureArray,
+        features: InputArray,
         source_labels: np.ndarray,
         target_indices: np.ndarray,
         shift_fraction: float,

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import timm
 from pydantic import TypeAdapter
-from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.optim import AdamW
+from torch.optim import AdamW, Optimizer
 from torchmetrics.classification import MulticlassAccuracy
 
 from peerreview.callback import SelfTrainingCallback
 from peerreview.config import TrainingConfig
+from peerreview.framework import pl
 
 WARM_UP_FRACTION = 0.1
 
@@ -27,7 +27,7 @@ def get_lr_factor(step: int, step_count: int) -> float:
     return warm_up * (1 + math.cos(math.pi * step / step_count)) / 2
 
 
-class SupervisedModule(LightningModule):
+class SupervisedModule(pl.LightningModule):
     """`backbone` is a timm model name, or a module from images to features of shape (n, dim).
 
     By default a round is that of the Trainer's `SelfTrainingCallback`, or else the whole run.
@@ -50,10 +50,16 @@ class SupervisedModule(LightningModule):
             backbone = timm.create_model(backbone, pretrained, num_classes=0)
             feature_dim = getattr(backbone, "head_hidden_size", None)
         self.backbone = backbone
-        self.balance = self.config.balance  # The DataModule reads this.
+        self.batch_spec: dict[str, Any] = {"balance": self.config.balance}  # For the DataModule.
+        self._scheduled_optimizer: Optimizer | None = None  # Its learning rate follows `config`.
         linear = partial(nn.Linear, feature_dim) if feature_dim else nn.LazyLinear
         self.head: Any = linear(num_classes)
         self.accuracy = MulticlassAccuracy(num_classes, average="micro", ignore_index=-1)
+
+    @classmethod
+    def load_from_checkpoint(cls, *arguments: Any, **options: Any) -> Self:  # type: ignore[override]
+        """The checkpoint has the weights, so none are downloaded."""
+        return super().load_from_checkpoint(*arguments, **{"pretrained": False, **options})
 
     def setup(self, stage: str) -> None:
         if stage == "fit" and self.config.restart:  # Runs before a checkpoint is restored.
@@ -63,8 +69,12 @@ class SupervisedModule(LightningModule):
         """Return logits of shape (n, num_classes)."""
         return self.head(self.backbone(images))
 
-    def configure_optimizers(self) -> AdamW:
-        return AdamW(self.parameters(), weight_decay=self.config.weight_decay, fused=True)
+    def configure_optimizers(self) -> Any:
+        # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
+        fused = not (self._trainer and self.trainer.gradient_clip_val)
+        rate, decay = self.config.learning_rate, self.config.weight_decay
+        self._scheduled_optimizer = AdamW(self.parameters(), rate, weight_decay=decay, fused=fused)
+        return self._scheduled_optimizer
 
     def on_train_start(self) -> None:
         trainer: Any = self.trainer
@@ -83,9 +93,14 @@ class SupervisedModule(LightningModule):
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         step, optimizer = self.global_step % self.steps_per_round, self.trainer.optimizers[0]
-        if step == 0:
+        is_scheduled = (
+            optimizer is self._scheduled_optimizer and not self.trainer.lr_scheduler_configs
+        )
+        if step == 0 and (is_scheduled or self.config.restart):
             optimizer.state.clear()
             self.start_round()
+        if not is_scheduled:  # A user's own optimiser or scheduler keeps its rates.
+            return
         for group in optimizer.param_groups:
             group["lr"] = self.get_peak_lr() * get_lr_factor(step, self.steps_per_round)
 

@@ -13,12 +13,17 @@ import torch
 from PIL import Image
 
 import reshift
+from experiments.cli.main import main
+from tests.cli import read_result
 from tests.helpers import create_dataset, read_csv, write_hub_cache
 from tests.processes import ScriptProcess
 
-EXAMPLES = re.findall(
-    r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text(), re.S
+# The tests' data has three classes.
+MANUAL = re.sub(
+    r"(num_classes[=: ]+)7", r"\g<1>3", (Path(__file__).parents[1] / "docs/python.md").read_text()
 )
+EXAMPLES = re.findall(r"```python\n(.*?)```", MANUAL, re.S)
+SMALL_BACKBONE = "test_resnet.r160_in1k"
 TINY_OPTIONS = {
     "backbone": "test_resnet",
     "pretrained": False,
@@ -85,22 +90,23 @@ def run_script(tmp_path):
             file.unlink()
     shutil.copytree(tmp_path / "field/red", tmp_path / "few/red")
 
-    def run(script, *backbones, is_forked=True):
-        environment = write_hub_cache(tmp_path / "hub", *backbones)
+    def run(script, is_forked=True):
+        """A small network stands in for ResNet-18."""
+        script = script.replace("resnet18.tv_in1k", SMALL_BACKBONE)
+        environment = write_hub_cache(tmp_path / "hub", SMALL_BACKBONE)
         environment["RESHIFT_CACHE"] = str(tmp_path / "cache")
         (tmp_path / "script.py").write_text(script)
         if is_forked:
             ScriptProcess(tmp_path / "script.py", variables=environment).require_success()
         else:
             subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=environment, check=True)
-        shutil.rmtree(tmp_path / "hub")
 
     return run
 
 
 STATE_SCRIPT = """
 import logging, os, random, signal, warnings
-import numpy as np, PIL.Image
+import numpy as np, PIL.Image, experiments
 
 def get_process_state():
     handlers = [signal.getsignal(number) for number in signal.Signals]
@@ -117,15 +123,26 @@ for before, after in zip(initial_state, get_process_state()):
     assert before == after, (before, after)
 assert [p.label for p in predictions] == [predictions[0].label] * 3
 assert result.classes == ["blue", "green", "red"]
+import datamodules, sys
+assert datamodules.IS_PROJECTS and sys.modules["experiments"] is experiments
+assert reshift.ImageFolderDataModule("lab", "field").list_files().classes == result.classes
+try:
+    reshift.Predictor("lab")
+except reshift.InputError:
+    sys.argv = ["reshift", "audit", "runs/field"]
+sys.exit(reshift.main())
 """
 
 
-def test_adapt_example_runs_and_preserves_process_state(run_script):
+def test_adapt_example_runs_beside_a_projects_packages_and_preserves_state(run_script, tmp_path):
     """The default backbones have 1.9 GB, so the example gets a small one."""
     example = EXAMPLES[0].replace(
         "output_directory=", 'backbone="test_resnet.r160_in1k", output_directory='
     )
-    run_script(STATE_SCRIPT.format(example=example), "test_resnet.r160_in1k", is_forked=False)
+    for name in ("experiments", "datamodules"):  # The project's own packages.
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "__init__.py").write_text("IS_PROJECTS = True")
+    run_script(STATE_SCRIPT.format(example=example), is_forked=False)
 
 
 def test_adapt_preserves_torch_state_and_logger_levels(dataset, tmp_path):
@@ -151,11 +168,11 @@ def test_lightning_examples_run(run_script, tmp_path):
     gradient_check = """
 from muvo import MuvoConfig
 config = MuvoConfig(clustering_weight=0, batch_norm="separate")
-model = MuvoModule("resnet18.tv_in1k", 7, config, [term := MarginTerm()])
+model = MuvoModule("resnet18.tv_in1k", 3, config, [term := MarginTerm()])
 norms = []
 
 def record_gradient(term, arguments, losses):
-    weight = model.backbone.conv1.weight
+    weight = next(model.backbone.parameters())
     (gradient,) = torch.autograd.grad(losses["margin"], weight, retain_graph=True)
     norms.append(gradient.norm())
 
@@ -163,6 +180,41 @@ term.register_forward_hook(record_gradient)
 pl.Trainer(max_steps=1, logger=False).fit(model, data)
 assert len(norms) == 1 and norms[0] > 0
 """
-    run_script("import torch\n" + "".join(EXAMPLES[1:]) + gradient_check, "resnet18.tv_in1k")
+    run_script("import torch\n" + "".join(EXAMPLES[1:4]) + gradient_check)
     columns = {key for file in tmp_path.rglob("metrics.csv") for key in read_csv(file)[0]}
     assert {"train/loss", "test/accuracy", "review/accepted", "train/margin"} <= columns
+
+
+def test_own_datasets_and_the_cli_work_under_the_lightning_distribution(run_script, tmp_path):
+    """One process runs both examples, since each would spend ten seconds on imports."""
+    checks = """
+import numpy as np, sys
+from experiments.onnx_runtime import onnxruntime
+images = [image for image, _ in target]
+expected = model.eval()(torch.stack([transform(image) for image in images])).softmax(1).detach()
+outputs = onnxruntime.InferenceSession("mine.onnx").run(None, {"images": np.stack(images)})
+assert np.allclose(outputs[0], expected, atol=2e-3) and trainer.optimizers[0].defaults["lr"] == 1e-3
+sys.argv[1:] = ["fit", "--config", "muvo.yaml"]
+"""
+    configuration = re.search(r"```yaml\n(.*?)```", MANUAL, re.S)[1]
+    (tmp_path / "muvo.yaml").write_text(configuration.replace("resnet18.tv_in1k", SMALL_BACKBONE))
+    run_script(EXAMPLES[4] + checks + EXAMPLES[6], is_forked=False)
+    assert max(len(example.splitlines()) for example in EXAMPLES) < 30
+    (file,) = tmp_path.glob("lightning_logs/*/checkpoints/*.ckpt")
+    checkpoint = torch.load(file)
+    config = checkpoint["hyper_parameters"]["config"]
+    assert (config["threshold"], config["affinity_mean"]) == (0.9, "images")
+    assert checkpoint["optimizer_states"][0]["param_groups"][0]["lr"] == 0.00025
+    assert (
+        main(["import", str(file), f"--out={tmp_path}/cli", "--wandb=disabled", "--report=false"])
+        == 0
+    )
+    assert read_result(tmp_path / "cli")["test"]["accuracy"] > 0
+
+
+def test_the_callback_labels_a_users_dataset(run_script):
+    check = """
+is_labelled = pseudo_labels >= 0
+assert is_labelled.sum() > 30 and (pseudo_labels == labels[30:].numpy())[is_labelled].all()
+"""
+    run_script("import torch\ntorch.manual_seed(0)\n" + EXAMPLES[5] + check)

@@ -193,6 +193,15 @@ def has_missing_pages(last_page: Page) -> bool:
         )
 
 
+def has_time_and_depth(page: Page) -> bool:
+    """The pages of such a stack are no sequence in time."""
+    if not page.offset:
+        return False
+    with _open_tiff(page.path) as tiff:
+        sizes = tiff.series[0].sizes if tiff.is_imagej or tiff.is_ome or tiff.is_shaped else {}
+    return min(sizes.get("time", 1), sizes.get("depth", 1)) > 1
+
+
 def _list_tiff_pages(path: ImageFile) -> list[Page]:
     pages = []
     with _open_tiff(path) as tiff:

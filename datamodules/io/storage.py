@@ -3,6 +3,7 @@
 import hashlib
 import os
 import socket
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from platformdirs import user_cache_path
+
+from datamodules.errors import InputError
 
 MOUNT_TABLE = Path("/proc/mounts")
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "ceph", "beegfs", "9p", "fuse.")
@@ -88,3 +91,17 @@ def find_unused_path(path: Path, tag: str) -> Path:
     """Return a sibling such as labels.backup-1.csv."""
     candidates = (path.with_suffix(f".{tag}-{number}{path.suffix}") for number in count(1))
     return next(candidate for candidate in candidates if not candidate.exists())
+
+
+@contextmanager
+def create_directory_atomically(path: Path) -> Iterator[Path]:
+    path = path.resolve()
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"--out ({path}) is not empty. Use a new or empty directory.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".reshift-", dir=path.parent) as parent:
+        (directory := Path(parent, "output")).mkdir()
+        yield directory
+        if path.exists():
+            path.rmdir()
+        directory.rename(path)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,6 +13,16 @@ from torch.utils.data import Dataset
 from datamodules.io.listing import UNLABELLED
 from datamodules.label_store import LabelStore
 from datamodules.sampling.indices import Balance, get_batch_indices, sample_balanced_indices
+
+
+class InputArray(Protocol):
+    """Maps indices to a batch."""
+
+    item_shape: tuple[int, ...]
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, indices: np.ndarray) -> Tensor: ...
 
 
 class ConcatArray:
@@ -46,7 +56,7 @@ class LabelledBatch(NamedTuple):
 class EvaluationDataset(Dataset[tuple[Tensor, int]]):
     """Indices beyond the end of `inputs` wrap around, so `labels` may include padding."""
 
-    inputs: ConcatArray
+    inputs: InputArray
     labels: np.ndarray
     transform: Callable[[Tensor], Tensor]
 
@@ -62,7 +72,7 @@ class EvaluationDataset(Dataset[tuple[Tensor, int]]):
 class ClassBalancedBatchDataset(Dataset[LabelledBatch]):
     """Maps a step to a batch of labelled and pseudo-labelled inputs, rebalanced in each round."""
 
-    inputs: ConcatArray
+    inputs: InputArray
     store: LabelStore
     batch_size: int
     rank_slice: slice

@@ -1,6 +1,6 @@
 """Multi-view batches: source images, labelled target images, and augmented views of the pool."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from datamodules.label_store import LabelStore
-from datamodules.sampling.datasets import ConcatArray
+from datamodules.sampling.datasets import InputArray
 from datamodules.sampling.indices import get_batch_indices
 from datamodules.transforms import augment
 from datamodules.transforms.affine import apply_affine, sample_affine_matrices
@@ -50,11 +50,27 @@ class UnaugmentedBatch(NamedTuple):
         return MultiViewBatch(views, self.labels)
 
 
+def sample_stream_groups(
+    store: LabelStore, streams: Collection[str], batch_size: int, seed: int, step: int
+) -> Iterator[tuple[str, list[str], np.ndarray]]:
+    """Yield each group that has images, with its requested streams and its batch's indices."""
+    all_indices = store.source_indices, store.get_labelled_target_indices(), store.pool_indices
+    for group_index, (group, indices) in enumerate(zip(STREAM_GROUPS, all_indices, strict=True)):
+        requested = [stream for stream in STREAM_GROUPS[group] if stream in streams]
+        if len(indices) and requested:
+            batch = get_batch_indices(len(indices), batch_size, step, (seed, 0, group_index))
+            yield group, requested, indices[batch]
+
+
+def is_strong_view(stream: str, augment_labelled: bool) -> bool:
+    return stream in STRONG_STREAMS or (augment_labelled and stream != "weak")
+
+
 @dataclass
 class MultiViewBatchDataset(Dataset[UnaugmentedBatch]):
     """Maps a step to `batch_size` images for each of `streams` that has any images."""
 
-    images: ConcatArray
+    images: InputArray
     store: LabelStore
     batch_size: int
     rank_slice: slice
@@ -68,13 +84,9 @@ class MultiViewBatchDataset(Dataset[UnaugmentedBatch]):
 
     def __getitem__(self, step: int) -> UnaugmentedBatch:
         store, output = self.store, UnaugmentedBatch({}, {}, {}, {}, {})
-        all_indices = store.source_indices, store.get_labelled_target_indices(), store.pool_indices
-        for number, (group, indices) in enumerate(zip(STREAM_GROUPS, all_indices, strict=True)):
-            streams = [stream for stream in STREAM_GROUPS[group] if stream in self.streams]
-            if not (len(indices) and streams):
-                continue
-            batch = get_batch_indices(len(indices), self.batch_size, step, (self.seed, 0, number))
-            indices = indices[batch[self.rank_slice]]
+        groups = sample_stream_groups(store, self.streams, self.batch_size, self.seed, step)
+        for group, streams, global_indices in groups:
+            indices = global_indices[self.rank_slice]
             output.images[group] = (
                 torch.from_numpy(indices) if self.is_resident else self.images[indices]
             )
@@ -99,7 +111,7 @@ class MultiViewBatchDataset(Dataset[UnaugmentedBatch]):
         output.crops[stream] = select_local(
             augment.sample_crop_params(rng, count, max_offset, disabled)
         )
-        if stream in STRONG_STREAMS or (self.augment_labelled and stream != "weak"):
+        if is_strong_view(stream, self.augment_labelled):
             output.params[stream] = select_local(
                 augment.sample_rand_augment_params(rng, count, disabled)
             )

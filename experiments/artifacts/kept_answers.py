@@ -55,9 +55,9 @@ def prepare_update(path: Path, options: ConfigOverrides, output: RunDirectory) -
     previous = find_latest_run(RunDirectory(expand_path(path)))
     previous.require_finished()
     stored = previous.read_config()
-    if stored.teacher or not stored.target:
+    if stored.teacher or stored.checkpoint or not stored.target:
         fix = f"Update {stored.teacher}, and distil that" if stored.teacher else "Use reshift adapt"
-        raise InputError(f"{previous.path} is a distilled or a benchmark's run. {fix}.")
+        raise InputError(f"{previous.path} is distilled, imported or a benchmark's. {fix}.")
     if "labels" in options:
         raise InputError(f"update takes no --labels. Add them with `reshift label {path}` first.")
     values = flatten_config(serialise_config(stored))

@@ -44,6 +44,7 @@ class RunDirectory:
         self.preliminary_file, self.log_file = path / "preliminary.json", path / "adapt-again.log"
         self.renames_file = path / "class-changes.csv"
         self.drift_file = path / "drift.npz"
+        self.imported_images = path / "imported-images"
         self.changes_file = path / "changes.csv"
         self.kept_answers_file = path / "kept-answers.csv"
         self.kept_renames_file = path / "kept-class-changes.csv"
@@ -118,9 +119,10 @@ class RunDirectory:
             self.preliminary_file.unlink(missing_ok=True)
 
     def create_directory(self) -> None:
-        """An existing directory must be a run's, or have only what `reshift update` puts there."""
+        """An existing directory must be a run's, or have only the inputs that reshift prepared."""
         self.path.mkdir(parents=True, exist_ok=True)
-        entries = set(self.path.iterdir()) - {self.kept_answers_file, self.kept_renames_file}
+        inputs = {self.kept_answers_file, self.kept_renames_file, self.imported_images}
+        entries = set(self.path.iterdir()) - inputs
         if not (all(entry.name.startswith(".") for entry in entries) or self.inputs_file.exists()):
             raise InputError(f"--out ({self.path}) is not empty. Use a new or empty directory.")
 

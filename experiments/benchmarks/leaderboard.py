@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import mean
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,35 +17,24 @@ from experiments.artifacts.derived_configs import resolve_student_config
 from experiments.artifacts.labels import ACCEPTED, PREDICTED
 from experiments.artifacts.result import RunResult
 from experiments.artifacts.run_directory import RunDirectory
-from experiments.benchmarks import leaderboard_tasks
-from experiments.benchmarks.catalogue import SELF_TRAINING_BASELINES, SSDA_VARIANTS
+from experiments.benchmarks import catalogue, leaderboard_tasks
 from experiments.benchmarks.label_spreading import evaluate_label_spreading
-from experiments.benchmarks.sweep import RunSelection
+from experiments.benchmarks.sweep import RunSelection, resolve_variant
 from experiments.config.presets import ConfigOverrides
-from experiments.config.resolve import resolve_config
 from experiments.console import create_console
 from experiments.deploy.export import export_onnx
 from experiments.deploy.predict import Predictor
 from experiments.reporting.comparison import write_comparison_files
 from experiments.reporting.tables import Table, format_percentage
 from experiments.runner.launch import launch_run
-from peerreview.config import AblatedComponent
 
 Cells = dict[str, str]
 
-FIRST_SEED_VARIANTS: dict[str, ConfigOverrides] = SELF_TRAINING_BASELINES | {
-    "paper": {"method": "peerreview", "preset": "paper"},
-    "strong": {"preset": "strong"},
-    "without-fine-tuning": {"fine_tune": "false"},
-    **{f"without-{name}": {"panel.without": name} for name in get_args(AblatedComponent)[1:]},
-}
-ALL_SEED_VARIANTS: dict[str, ConfigOverrides] = {  # Few-shot results vary with the sampled labels.
-    "default": {},
-    "muvo": SSDA_VARIANTS["muvo"],
-    "s+t": SSDA_VARIANTS["source-only"],
-    "s+t-by-domain": SSDA_VARIANTS["source-only-by-domain"],
-}
-DEFAULT_VARIANTS = (*SELF_TRAINING_BASELINES, "paper", "label-spreading", "default", "trust")
+# Few-shot results vary with the sampled labels. The other variants use only the first seed.
+ALL_SEED_VARIANTS = ("default", *catalogue.SSDA_VARIANTS)
+DEFAULT_VARIANTS = (
+    *(*catalogue.SELF_TRAINING_BASELINES, "peer-review", "label-spreading", "default", "trust"),
+)
 TRIAL_COUNT, ANNOTATION_BUDGETS = 10, (30, 100)
 
 
@@ -62,10 +51,11 @@ class TaskRunner(NamedTuple):
             root = self.directory / "data" / f"shots{seed if shots else ''}"
             values: ConfigOverrides = {"group": "leaderboard", "name": name}
             values |= {"report": name == "default"} | self.options
-            values |= (FIRST_SEED_VARIANTS | ALL_SEED_VARIANTS).get(name, {}) | {"seed": seed}
             values |= data or self.task.create_symlink_tree(root, shots)
+            variant = name if name in catalogue.VARIANTS else "default"  # Else a study's run.
+            config = resolve_variant(catalogue.BENCHMARKS["folders"], variant, values, seed)
             create_console().print(str(path))
-            self.results[path] = launch_run(resolve_config(values), path, create_console(True))
+            self.results[path] = launch_run(config, path, create_console(True))
         return self.results[path]
 
 
@@ -157,7 +147,7 @@ def _evaluate_distillation(runner: TaskRunner) -> Cells:
 
 
 VARIANTS: dict[str, Callable[[TaskRunner], Cells]] = {
-    **{name: partial(_evaluate_accuracy, name) for name in FIRST_SEED_VARIANTS | ALL_SEED_VARIANTS},
+    **{name: partial(_evaluate_accuracy, name) for name in catalogue.VARIANTS},
     "label-spreading": _evaluate_label_spreading,
     "trust": _evaluate_calibration,
     "distilled": _evaluate_distillation,

@@ -10,6 +10,7 @@ import numpy as np
 from datamodules.io.csv_files import read_csv
 
 MAX_DISTANCE = 5  # Pixels between matching centroids.
+MIN_MARGIN = 2  # Pixels from the border. Blur widens an outline by one.
 NEIGHBOURHOOD = 40  # A detection this near a particle that is not separate is not scored.
 
 
@@ -18,12 +19,13 @@ def _read_vector(row: dict[str, str], *keys: str) -> list[float]:
 
 
 def score_particles(truth_file: Path, table_file: Path) -> dict[str, float]:
-    """Detection is scored on separate particles. The true count has all that are ever alone."""
+    """Detection is scored on separate particles. The true count has all that are ever in view."""
     truth, pairs, false_count = defaultdict(list), [], 0
     for row in (true_rows := read_csv(truth_file)):
         truth[row["frame"]].append(row)
-    rows = [row for row in read_csv(table_file) if not row["flag"]]
-    countable = {row["particle"] for row in true_rows if row["is_separate"] == "1"}
+    inner_rows = [row for row in read_csv(table_file) if row["flag"] != "border"]
+    rows = [row for row in inner_rows if not row["flag"]]
+    countable = {row["particle"] for row in true_rows if int(row["margin"]) >= MIN_MARGIN}
     for row in rows:
         distances = [
             dist(_read_vector(row, "x", "y"), _read_vector(t, "x", "y"))
@@ -31,7 +33,6 @@ def score_particles(truth_file: Path, table_file: Path) -> dict[str, float]:
         ]
         distance = min(distances, default=np.inf)
         nearest = truth[row["frame"]][distances.index(distance)] if distances else {}
-        countable.update([nearest["particle"]] if distance <= 2 else [])
         if distance > NEIGHBOURHOOD or nearest["is_separate"] == "1":
             false_count += distance > MAX_DISTANCE
             pairs += [(row, nearest)] * (distance <= MAX_DISTANCE)
@@ -40,6 +41,7 @@ def score_particles(truth_file: Path, table_file: Path) -> dict[str, float]:
         "detection_f1": 2 * len(pairs) / (len(pairs) + false_count + separate_count),
         "particle_count": len({row["particle"] for row in rows}),
         "true_particle_count": len(countable),
+        "touching_fraction": float(np.mean([bool(r["split"] or r["flag"]) for r in inner_rows])),
     }
     if "label" in rows[0]:
         scores["shape_accuracy"] = float(np.mean([row["label"] == t["shape"] for row, t in pairs]))

@@ -12,7 +12,8 @@ from datamodules.concurrency import get_available_cpu_count
 from datamodules.errors import InputError
 from datamodules.ssda_tasks import TASKS
 from experiments.artifacts.run_directory import RunDirectory
-from experiments.benchmarks.catalogue import BENCHMARKS
+from experiments.benchmarks.catalogue import BENCHMARKS, VARIANTS, Benchmark
+from experiments.config.methods import METHODS
 from experiments.config.presets import ConfigOverrides
 from experiments.config.resolve import resolve_config
 from experiments.config.schema import RunConfig
@@ -29,29 +30,52 @@ class RunSelection(NamedTuple):
     seeds: Sequence[int] = (0,)
 
 
+def resolve_variant(
+    benchmark: Benchmark, variant: str, options: ConfigOverrides, seed: int
+) -> RunConfig:
+    """Options of a config group, such as --muvo.warp, apply only to the methods that have it."""
+    if variant not in VARIANTS:
+        choices = ", ".join(benchmark.variants)
+        raise InputError(f"There is no variant '{variant}'. Choose from: {choices}.")
+    method = (benchmark.shared | VARIANTS[variant]).get("method", RunConfig().method)
+    groups = METHODS[method].config_groups
+    protocol = benchmark.network_protocol if "muvo" in groups else {}
+    values = benchmark.shared | protocol | options | VARIANTS[variant] | {"seed": seed}
+    unused = tuple(f"{group}." for group in RunConfig(method=method).unused_groups)
+    return resolve_config(
+        {key: value for key, value in values.items() if not key.startswith(unused)}
+    )
+
+
 def plan_runs(
     name: str, selection: RunSelection, options: ConfigOverrides, directory: Path
 ) -> dict[Path, RunConfig]:
     """Validate every run's config before the first run starts."""
-    benchmark = BENCHMARKS[name]
+    benchmark, options = BENCHMARKS[name], {"group": name} | options
     for single, several in (("seed", "seeds"), ("task", "tasks"), ("method", "variants")):
         if single in options:
             raise InputError(f"A benchmark takes --{several}, not --{single}.")
+    shared = benchmark.shared | options
+    variants = list(selection.variants or benchmark.default_variants or ["all"])
+    if variants == ["all"]:
+        has_labels = shared["dataset"] != "folders" or "labels" in options
+        variants = [name for name in benchmark.variants if has_labels or name != "decota"]
+    if shared["dataset"] == "folders" and "test" not in options:
+        raise InputError("A comparison needs --test: labelled target images, to score each method.")
     runs = {}
-    variants = selection.variants or benchmark.default_variants or benchmark.variants
-    variants = benchmark.variants if list(variants) == ["all"] else variants
     for seed, variant in product(selection.seeds, variants):
-        if variant not in benchmark.variants:
-            choices = ", ".join(benchmark.variants)
-            raise InputError(f"{name} has no variant '{variant}'. Choose from: {choices}.")
-        shared = {"group": name} | benchmark.shared | options
-        values = shared | benchmark.variants[variant] | {"seed": seed}
-        if values["dataset"] not in TASKS:
-            runs[directory / variant / f"seed{seed}"] = resolve_config(values)
+        named = options | {"name": variant}
+        if shared["dataset"] not in TASKS:
+            values = named if shared["dataset"] == "folders" else options
+            runs[directory / variant / f"seed{seed}"] = resolve_variant(
+                benchmark, variant, values, seed
+            )
             continue
-        tasks = selection.tasks or benchmark.tasks.get(variant, TASKS[values["dataset"]])
-        for shots, task in product([values["shots"]] if "shots" in values else (1, 3), tasks):
-            config = resolve_config(values | {"name": variant, "task": task, "shots": shots})
+        tasks = selection.tasks or benchmark.tasks.get(variant, TASKS[shared["dataset"]])
+        for shots, task in product([shared["shots"]] if "shots" in shared else (1, 3), tasks):
+            config = resolve_variant(
+                benchmark, variant, named | {"task": task, "shots": shots}, seed
+            )
             runs[directory / variant / f"{task}-{shots}shot" / f"seed{seed}"] = config
     return runs
 

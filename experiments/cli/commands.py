@@ -16,8 +16,10 @@ from experiments.config.particles import ParticleConfig
 from experiments.config.resolve import build_config, expand_path, resolve_config
 from experiments.config.schema import MOVABLE_INPUTS, RunConfig
 from experiments.console import create_console
+from experiments.extras import require_extra
 
 EXIT_DRIFT = 3
+EXPORT_PRECISIONS = ("32", "int8")
 
 
 def run_adapt_command(arguments: Namespace) -> None:
@@ -38,6 +40,13 @@ def run_update_command(arguments: Namespace) -> None:
     from experiments.runner.launch import launch_run
 
     launch_run(config, output, create_console())
+
+
+def run_import_command(arguments: Namespace) -> None:
+    from experiments.runner.import_checkpoint import resolve_import_config
+
+    options, run = get_config_overrides(arguments, RunConfig), RunDirectory(arguments.out)
+    _run_training(resolve_import_config(arguments.file, options, run), arguments)
 
 
 def _run_training(config: RunConfig, arguments: Namespace) -> None:
@@ -76,12 +85,19 @@ def run_predict_command(arguments: Namespace) -> int:
 
 
 def run_export_command(arguments: Namespace) -> None:
-    RunDirectory(arguments.run).require_finished()
-    _validate_output_file(arguments.out, "--out", ".onnx")
+    export_run(arguments.run, arguments.out, arguments.precision)
+    create_console().print(f"The model is in {arguments.out}")
+
+
+def export_run(run: Path, file: Path, precision: str) -> None:
+    require_extra("onnx", "Exporting")
+    RunDirectory(run).require_finished()
+    _validate_output_file(file, "--out", ".onnx")
+    if precision not in EXPORT_PRECISIONS:
+        raise InputError(f"precision cannot be {precision!r}. Choose from {EXPORT_PRECISIONS}.")
     from experiments.deploy.export import export_onnx
 
-    export_onnx(RunDirectory(arguments.run), arguments.out, arguments.precision)
-    create_console().print(f"The model is in {arguments.out}")
+    export_onnx(RunDirectory(run), file, precision)
 
 
 def run_export_labels_command(arguments: Namespace) -> None:
@@ -147,21 +163,17 @@ def run_record_command(arguments: Namespace) -> None:
 
 def run_particles_command(arguments: Namespace) -> None:
     config = build_config(ParticleConfig, get_config_overrides(arguments, ParticleConfig))
-    from experiments.deploy.predict import Predictor
-    from experiments.particles.extraction import claim_output_directory, extract_particles
+    from experiments.particles.command import analyse_recording
 
-    directory, console = arguments.out, create_console()
-    predictor = arguments.run and Predictor(arguments.run)
-    with claim_output_directory(directory, arguments.frames):
-        console.print(extract_particles(arguments.frames, directory, config))
-        if predictor:
-            from experiments.particles.analysis import analyse_particles
-            from experiments.particles.report import write_particle_report
+    create_console().print(
+        analyse_recording(arguments.frames, arguments.out, config, arguments.run)
+    )
 
-            table = write_particle_report(
-                directory, analyse_particles(directory, predictor), config.pixel_size
-            )
-            console.print(f"\n{table.to_markdown()}\nReport: {directory / 'report.html'}")
+
+def run_crops_command(arguments: Namespace) -> None:
+    from experiments.particles.crops import normalise_crops
+
+    create_console().print(normalise_crops(arguments.crops, arguments.out))
 
 
 def run_benchmark_command(arguments: Namespace) -> None:

@@ -23,8 +23,8 @@ EXIT_FAILURE, EXIT_BAD_INPUT, EXIT_INTERRUPTED = 1, 2, 130
 LABEL_FORMATS = ("directories", "fiftyone", "label-studio")
 PREDICTOR_COMMANDS = ("predict", "export-labels")  # Those of the distribution without torch.
 COMMAND_EXTRAS = {
+    "crops": "particles",
     "dashboard": "dashboard",
-    "export": "onnx",
     "leaderboard": "onnx",
     "particles": "particles",
     "record": "render",
@@ -59,7 +59,10 @@ def build_parser() -> argparse.ArgumentParser:
     predict = add_command("predict", "Label new images.", "RUN|MODEL.onnx PATH...", "FILE.csv")
     export = add_command("export", "Write a run's model as ONNX.", "RUN", "FILE.onnx")
     export.add_argument(
-        "--precision", choices=("32", "int8"), default="32", help="int8 is for a distilled run"
+        "--precision",
+        choices=commands.EXPORT_PRECISIONS,
+        default="32",
+        help="int8 is for a distilled run",
     )
     summary = "Train a small, fast network on a run's labels. Accepts the options of adapt."
     distill = add_command("distill", summary, "RUN", "SMALL_RUN")
@@ -67,6 +70,10 @@ def build_parser() -> argparse.ArgumentParser:
     summary = "Adapt again on a grown pool, keeping a run's options and your answers."
     update = add_command("update", summary, "RUN [--target DIR]", "NEW_RUN")
     add_config_arguments(update, RunConfig, show_help=False)
+    summary = "Make a run of a checkpoint from your own Trainer. Accepts the options of adapt."
+    import_command = add_command("import", summary, "FILE.ckpt [--source DIR --target DIR]", "RUN")
+    import_command.add_argument("file", type=parse_path, metavar="FILE.ckpt")
+    add_config_arguments(import_command, RunConfig, show_help=False)
     summary = "Write labels as class directories, or for FiftyOne or Label Studio."
     usage = "RUN|PREDICTIONS.csv --format NAME"
     export_labels = add_command("export-labels", summary, usage, "PATH")
@@ -113,10 +120,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     particles.add_argument("--run", type=parse_path, help="a finished run, or its ONNX file")
     add_config_arguments(particles, ParticleConfig)
+    summary = "Normalise your own labelled crops as particles does its detections."
+    crops = add_command("crops", summary, "CROPS", "DIR")
+    crops.add_argument("crops", type=parse_path, metavar="CROPS", help="class directories")
 
-    summary = "Run a paper's comparison, skipping finished runs. Accepts the options of adapt."
-    benchmark = add_command("benchmark", summary, "NAME --data DIR", "DIR")
-    benchmark.add_argument("benchmark", choices=BENCHMARKS)
+    summary = "Compare methods on your own images or a paper's. Accepts the options of adapt."
+    usage = "--source DIR --target DIR --test DIR | NAME --data DIR"
+    benchmark = add_command("benchmark", summary, usage, "DIR")
+    benchmark.add_argument("benchmark", choices=BENCHMARKS, nargs="?", default="folders")
     benchmark.add_argument(
         "--jobs", type=int, metavar="N", help="runs at once; default: one per GPU"
     )

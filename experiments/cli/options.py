@@ -59,7 +59,7 @@ def add_config_arguments(parser: ArgumentParser, schema: Any, show_help: bool = 
             format_flag(key),
             dest=key,
             default=SUPPRESS,
-            nargs=2 if get_origin(field.annotation) is tuple else None,
+            nargs=_count_values(field.annotation),
             metavar=_get_metavar(field.annotation),
             help=f"{field.description}{default}" if show_help else SUPPRESS,
         )
@@ -71,7 +71,7 @@ def _format_default(key: str, default: object, schema: Any) -> str:
     if schema is RunConfig:
         group = key.rpartition(".")[0]
         for name, spec in METHODS.items():
-            if not group or group in spec.config_groups:
+            if spec.trains and (not group or group in spec.config_groups):
                 methods_by_value.setdefault(str(spec.defaults.get(key, default)), []).append(name)
     first, *others = methods_by_value or [str(default)]
     parts = [] if first == "None" else [f"default: {first}"]
@@ -83,6 +83,11 @@ def _format_default(key: str, default: object, schema: Any) -> str:
 def get_config_overrides(arguments: Namespace, schema: Any) -> ConfigOverrides:
     keys = dict(iterate_config_fields(schema))
     return {key: value for key, value in vars(arguments).items() if key in keys}
+
+
+def _count_values(annotation: Any) -> int | None:
+    tuples = (kind for kind in (annotation, *get_args(annotation)) if get_origin(kind) is tuple)
+    return next((len(get_args(kind)) for kind in tuples), None)
 
 
 def _get_metavar(annotation: Any) -> str:

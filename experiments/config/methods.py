@@ -15,6 +15,7 @@ class MethodSpec(NamedTuple):
     freezes_backbone: bool = False
     uses_pool: bool = True  # Without labels.
     has_teacher: bool = False
+    trains: bool = True  # Otherwise it reads `checkpoint`.
     pipeline: str | None = None  # A function of a `StageRunner`. Default: all stages in order.
 
     @property
@@ -49,6 +50,13 @@ METHODS = {
         {},
         uses_pool=False,
         has_teacher=True,
+    ),
+    "import": MethodSpec(
+        ["experiments.methods.imported:ImportedStage"],
+        set(),
+        {"pretrained": False},
+        {},
+        trains=False,
     ),
 }
 

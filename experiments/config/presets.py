@@ -3,6 +3,7 @@
 from typing import Any
 
 from experiments.config.backbones import DINO_BASE, DINO_SMALL, SIGLIP
+from muvo import presets as muvo_presets
 
 ConfigOverrides = dict[str, Any]
 
@@ -35,13 +36,12 @@ PEER_REVIEW_PAPER |= prefix_keys("training", learning_rate=2e-3, balance="unders
 PEER_REVIEW_PAPER |= prefix_keys("review", view="pixels", embedding="tsne", radius="r1")
 
 MUVO_DEFAULTS = FINE_TUNING_DEFAULTS | {"steps": 2000, "batch_size": 24}
-LABELLED_ONLY = prefix_keys("muvo", first_view="none", second_view="none", entropy="none")
-LABELLED_ONLY |= prefix_keys("muvo", consistency_weight=0, affinity_weight=0, clustering_weight=0)
+LABELLED_ONLY = prefix_keys("muvo", **muvo_presets.LABELLED_ONLY)
 # S+T scores higher with joint BatchNorm on every measured task.
 SOURCE_ONLY = MUVO_DEFAULTS | LABELLED_ONLY | {"muvo.batch_norm": "joined"}
 
 STUDENT_IMAGE_SIZE = 112
-DISTILL_DEFAULTS = LABELLED_ONLY | {"backbone": f"{DINO_SMALL}@{STUDENT_IMAGE_SIZE}", "steps": 120}
+DISTILL_DEFAULTS = LABELLED_ONLY | {"backbone": f"{DINO_SMALL}@{STUDENT_IMAGE_SIZE}", "steps": 240}
 DISTILL_DEFAULTS |= {"batch_size": 32} | prefix_keys(
     "muvo", optimizer="adamw", learning_rate=2e-4, backbone_rate=0.1
 )
@@ -49,27 +49,8 @@ DISTILL_DEFAULTS |= {"batch_size": 32} | prefix_keys(
 # The protocol that MuVo shares with SLA, in whose pipeline all the baselines run.
 SSDA_PROTOCOL: ConfigOverrides = {"backbone": "resnet34.tv_in1k", "image_size": 224}
 SSDA_PROTOCOL |= {"fit": "squash", "steps": 20_000, "evaluate_every": 500}
-S_PLUS_T = SSDA_PROTOCOL | LABELLED_ONLY | prefix_keys("muvo", schedule="inverse", updates=2)
-S_PLUS_T |= prefix_keys("muvo", batch_norm="separate", learning_rate=0.01, threshold=0.95, warp=0)
-CDAC = S_PLUS_T | prefix_keys("muvo", first_view="plain", consistency_weight=30)
-CDAC |= prefix_keys("muvo", clustering_weight=1, longest_ramp=2000)
-CDAC_SLA = CDAC | prefix_keys("muvo", source_adaptation=0.3, schedule="inverse-restart")
-MUVO_TERMS = prefix_keys("muvo", first_view="debiased", second_view="negative", debiasing=0.2)
-MUVO_TERMS |= prefix_keys("muvo", negative_weight=1, consistency_weight=30, affinity_weight=1)
-MUVO_TERMS |= prefix_keys("muvo", bank_momentum=0.999, schedule="inverse-restart")
-PAPER = prefix_keys("muvo", updates=1, affinity_mean="images", prototype_momentum=0.999)
-RELEASED = prefix_keys("muvo", negatives_repeat=True, prototype_momentum=0.99)
-ONE_UPDATE = S_PLUS_T | {"muvo.updates": 1}  # A baseline's terms may add updates of their own.
 MUVO_PRESETS = {
-    "paper": S_PLUS_T | MUVO_TERMS | PAPER,
-    "released": CDAC_SLA | MUVO_TERMS | RELEASED,
-    "ent": S_PLUS_T | {"muvo.entropy": "minimise"},
-    "mme": S_PLUS_T | {"muvo.entropy": "minimax"},
-    "cdac": CDAC,
-    "cdac-sla": CDAC_SLA,
-    "dann": ONE_UPDATE | prefix_keys("muvo", baseline="dann", batch_norm="labelled-joined"),
-    "ape": ONE_UPDATE | prefix_keys("muvo", baseline="ape", batch_norm="labelled-joined"),
-    "decota": ONE_UPDATE | prefix_keys("muvo", baseline="decota", threshold=0.5, warm_up=0.35),
-    "uodav2": ONE_UPDATE | prefix_keys("muvo", baseline="uodav2", batch_norm="by-split"),
-    "s3d": ONE_UPDATE | prefix_keys("muvo", baseline="s3d", warm_up=0.35),
+    name: SSDA_PROTOCOL | prefix_keys("muvo", **values)
+    for name, values in muvo_presets.PRESETS.items()
 }
+S_PLUS_T = MUVO_PRESETS.pop("s+t")  # It is the preset `paper` of --method source-only.

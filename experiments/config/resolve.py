@@ -143,6 +143,8 @@ def _validate_method_options(config: RunConfig) -> None:
             raise InputError(f"--{group} options do not apply to --method {config.method}.")
     if config.spec.has_teacher and not config.teacher:
         raise InputError(f"--method {config.method} needs a teacher. Use `reshift distill RUN`.")
+    if config.spec.trains == bool(config.checkpoint):
+        raise InputError("--checkpoint and --method import go together. Use `reshift import`.")
     has_several = config.backbone is None or len(parse_backbones(config.backbone, 224)) > 1
     if config.weights and has_several:
         raise InputError("--weights is for a single network. Name it with --backbone.")

@@ -44,6 +44,7 @@ class RunConfig:
     reviewed: Path | None = define(None, "finished run whose accepted labels muvo trains on")
     teacher: Path | None = define(None, "finished run that distill learns from")
     previous: Path | None = define(None, "finished run that this one repeats; see reshift update")
+    checkpoint: Path | None = define(None, "Lightning checkpoint that reshift import reads")
     holdout: float = define(0.1, "fraction of the pool that distill does not train on", gt=0, lt=1)
 
     method: MethodName = define("auto", "adaptation method")
@@ -116,6 +117,6 @@ RESUME_IGNORED_KEYS = {
     *("source", "target", "labels", "test", "classes", "data", "lists", "weights", "reviewed"),
     *("teacher", "previous", "rename_classes", "allow_new_classes", "weight_pins", "recipe"),
     *("name", "group", "devices", "nodes", "wandb", "wandb_images", "report", "compile"),
-    *("accelerator", "cuda_graph"),
+    *("accelerator", "cuda_graph", "checkpoint"),
 }
 MOVABLE_INPUTS = ("source", "target", "labels", "test", "classes")

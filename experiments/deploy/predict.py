@@ -1,7 +1,8 @@
 """Batched prediction for new images."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice, tee
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -56,10 +57,13 @@ class DriftMonitor:
 class Predictor:
     """Loads a model once, from a finished run or from its exported ONNX file."""
 
+    import_context: Callable[[], AbstractContextManager[object]] = nullcontext
+
     def __init__(
         self, run: PathLike, precision: Precision = "auto", accelerator: Accelerator = "auto"
     ) -> None:
-        self.backend = _load_backend(Path(run).expanduser(), str(precision), accelerator)
+        with type(self).import_context():
+            self.backend = _load_backend(Path(run).expanduser(), str(precision), accelerator)
         self.classes = self.backend.classes
 
     def predict(self, images: ImageInput | Iterable[ImageInput]) -> list[Prediction]:

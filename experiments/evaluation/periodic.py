@@ -31,6 +31,9 @@ class PeriodicEvaluator(Evaluator):
             self.console.print(f"Step {steps.stop:,}: {summary or 'trained'}")
 
     def finalise(self, result: StageResult) -> dict[str, Any]:
+        if not self.config.spec.trains:
+            metrics = flatten_accuracy_metrics(self.evaluate_splits())
+            self.history.log_metrics(self.stage.module.trainer, metrics)
         if self.config.report:
             self._write_plots()
         if not (rows := [row for row in self.history.rows if "test/accuracy" in row]):
@@ -57,7 +60,8 @@ class PeriodicEvaluator(Evaluator):
             write_csv(run.embedding_file, ("x", "y", "domain", "class"), rows)
             files = {self.config.name or self.config.method: run.embedding_file}
             embedding_plots.plot_feature_embeddings(files, run.figures / "map.png")
-            plot_curves(self.history.rows, run.figures / "curves.png")
+            if self.config.spec.trains:
+                plot_curves(self.history.rows, run.figures / "curves.png")
 
 
 def select_best_validation_step(rows: list[dict[str, float]]) -> BestValidationStep:

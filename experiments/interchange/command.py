@@ -7,13 +7,12 @@ from datamodules.errors import InputError
 from datamodules.io.csv_files import write_csv
 from datamodules.io.decoding import DecodeOptions
 from datamodules.io.levels import LevelTable
-from datamodules.io.storage import write_text_atomic
+from datamodules.io.storage import create_directory_atomically, write_text_atomic
 from experiments.artifacts.label_sets import LabelSet, read_label_set
 from experiments.artifacts.pool_files import PoolFiles
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.interchange.files import (
     ImageWriter,
-    create_directory_atomically,
     create_unique_names,
 )
 from experiments.interchange.label_studio import write_tasks
@@ -35,7 +34,7 @@ def export_labels(path: Path, format_name: str, output_path: Path, is_copy: bool
     if format_name == "label-studio":
         return f"{summary} {write_tasks(labels, output_path)}"
     writer = ImageWriter(labels.root, names, levels, is_copy)
-    with create_directory_atomically(output_path.resolve()) as directory:
+    with create_directory_atomically(output_path) as directory:
         if format_name == "fiftyone":
             _write_fiftyone_dataset(labels, writer, directory)
         else:

@@ -2,15 +2,12 @@
 
 import re
 import shutil
-import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
 
-from datamodules.errors import InputError
 from datamodules.io.decoding import read_upright_image
 from datamodules.io.levels import LevelTable
 from datamodules.io.listing import parse_page_name
@@ -60,16 +57,3 @@ class ImageWriter:
             shutil.copy2(file, directory / f"{self.stems[name]}{file.suffix}")
         else:
             (directory / f"{self.stems[name]}{file.suffix}").symlink_to(file)
-
-
-@contextmanager
-def create_directory_atomically(path: Path) -> Iterator[Path]:
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"--out ({path}) is not empty. Use a new or empty directory.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".reshift-", dir=path.parent) as parent:
-        (directory := Path(parent, "output")).mkdir()
-        yield directory
-        if path.exists():
-            path.rmdir()
-        directory.rename(path)

@@ -58,6 +58,8 @@ class AdaptationJob:
             raise InputError(
                 f"A distilled run cannot adapt. Label {self.task.config.teacher}, and distil that."
             )
+        if self.task.config.checkpoint:
+            raise InputError("An imported run cannot adapt. Pass answers.csv to your own training.")
         if not run.is_finished():
             raise InputError("The first run has not finished. Your answers are kept until it has.")
         if self.is_running():

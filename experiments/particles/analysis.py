@@ -1,126 +1,73 @@
-"""Add each particle's class and orientation to particles.csv. Per-particle state is on disk."""
+"""Each particle's class, and each view's orientation, from the crops."""
 
-import csv
-import sqlite3
-from collections.abc import Iterator
-from contextlib import closing
-from itertools import islice
-from math import isqrt
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from datamodules.io.csv_files import format_csv, open_csv
-from datamodules.io.listing import UNKNOWN, normalise_class_name
-from datamodules.io.storage import open_atomic
+from datamodules.io.added_classes import include_unknown
+from datamodules.io.listing import UNKNOWN, get_class_index, normalise_class_name
 from experiments.deploy.predict import Predictor
 from experiments.particles import orientation
-from experiments.particles.extraction import TABLE_NAME
-from experiments.particles.statistics import ClassStatistics
+from experiments.particles.census import Census
+from experiments.particles.extraction import Extraction, format_crop_name
 
-COLUMNS = ("label", "confidence", "tilt", "azimuth", "axis_x", "axis_y", "axis_z")
-CHUNK_SIZE, MIN_ELONGATION = 512, 1.1
-SCHEMA = """
-CREATE TABLE particles (id INTEGER PRIMARY KEY, views, diameters, first_frame);
-CREATE TABLE votes (id INTEGER, label, total, count, PRIMARY KEY (id, label));
-"""
-ADD_VIEW = """INSERT INTO particles VALUES (:particle, 1, :diameter, :frame) ON CONFLICT (id)
-DO UPDATE SET views = views + 1, diameters = diameters + excluded.diameters"""
-ADD_VOTE = """INSERT INTO votes VALUES (?, ?, ?, 1) ON CONFLICT (id, label)
-DO UPDATE SET total = total + excluded.total, count = count + 1"""
-GET_RESULT = """SELECT label, total / count, views, 1.0 * diameters / views, first_frame
-FROM votes JOIN particles USING (id) WHERE id = ? ORDER BY total DESC LIMIT 1"""
+CHUNK_SIZE = 512
+ALL_PARTICLES = "all"  # The only class without a model.
 
 
-def analyse_particles(directory: Path, predictor: Predictor) -> dict[str, ClassStatistics]:
-    """Return the statistics by class."""
-    statistics: dict[str, ClassStatistics] = {}
-    with closing(sqlite3.connect("")) as database:  # A temporary file.
-        database.executescript(SCHEMA)
-        for rows in _iterate_chunks(directory):
-            _collect_votes(database, [row for row in rows if row["particle"]], directory, predictor)
-        with open_csv(directory / TABLE_NAME) as table:
-            header = [*next(csv.reader(table)), *COLUMNS]
-        with open_atomic(directory / TABLE_NAME) as stream:
-            has_ascii_names = all(map(str.isascii, predictor.classes))
-            stream.write(
-                ",".join(header).encode("ascii" if has_ascii_names else "utf-8-sig") + b"\n"
-            )
-            for rows in _iterate_chunks(directory):
-                _describe_views(
-                    database, [row for row in rows if row["particle"]], directory, statistics
-                )
-                # The columns before these hold only our own text, and negative numbers stay
-                # numbers.
-                contents = format_csv(
-                    header, ([row.get(key, "") for key in header] for row in rows)
-                )
-                stream.write(contents.partition(b"\n")[2])
-    return dict(sorted(statistics.items()))
+class Analysis(NamedTuple):
+    classes: list[str]
+    labels: np.ndarray  # By particle.
+    confidence: np.ndarray
+    directions: np.ndarray  # (detections, 3). NaN unless the class is a solid.
 
 
-def _iterate_chunks(directory: Path) -> Iterator[list[dict[str, Any]]]:
-    with open_csv(directory / TABLE_NAME) as stream:
-        reader = csv.DictReader(stream)
-        yield from iter(lambda: list(islice(reader, CHUNK_SIZE)), [])
-
-
-def _collect_votes(
-    database: sqlite3.Connection, rows: list[dict[str, Any]], directory: Path, predictor: Predictor
-) -> None:
-    """Consecutive views are alike, so only views 1, 4, 9, 16 and so on vote."""
-    voters = []
-    for row in rows:
-        database.execute(ADD_VIEW, row | {"diameter": float(row["diameter"])})
-        (count,) = database.execute(
-            "SELECT views FROM particles WHERE id = ?", [row["particle"]]
-        ).fetchone()
-        voters += [row] * (isqrt(count) ** 2 == count)
-    predictions = predictor.predict([directory / row["crop"] for row in voters])
-    for row, prediction in zip(voters, predictions, strict=True):
-        votes = {
-            label: p * (not prediction.stranger) for label, p in prediction.probabilities.items()
-        }
-        votes[UNKNOWN] = votes.get(UNKNOWN, 0) + prediction.stranger
-        database.executemany(ADD_VOTE, ((row["particle"], *vote) for vote in votes.items()))
-
-
-def _get_shape(label: str) -> str:
+def get_shape(label: str) -> str:
     return normalise_class_name(label).removesuffix("s")
 
 
-def _describe_views(
-    database: sqlite3.Connection,
-    rows: list[dict[str, Any]],
-    directory: Path,
-    statistics: dict[str, ClassStatistics],
-) -> None:
-    """Fill in COLUMNS, and add the views to `statistics`."""
-    results = [database.execute(GET_RESULT, [row["particle"]]).fetchone() for row in rows]
-    for row, (label, confidence, *_) in zip(rows, results, strict=True):
-        row.update(label=label, confidence=round(confidence, 4))
-    if solids := [row for row in rows if _get_shape(row["label"]) in orientation.SHAPES]:
-        crops = [np.asarray(Image.open(directory / row["crop"])) for row in solids]
-        directions = orientation.estimate_directions(
-            crops, [_get_shape(row["label"]) for row in solids]
-        )
-        values = np.column_stack([*orientation.convert_to_angles(directions), directions]).astype(
-            float
-        )
-        for row, numbers in zip(solids, values.round(3).tolist(), strict=True):
-            row.update(zip(COLUMNS[2:], numbers, strict=True))
-    for row, (label, _, view_count, diameter, first_frame) in zip(rows, results, strict=True):
-        if label not in statistics:
-            statistics[label] = ClassStatistics(_get_shape(label))
-        if is_first := row["frame"] == first_frame:
-            statistics[label].add_particle(diameter)
-        in_plane = (
-            float(row["angle"])
-            if float(row["length"]) > MIN_ELONGATION * float(row["width"])
-            else None
-        )
-        statistics[label].add_view(
-            row.get("tilt"), row.get("azimuth", in_plane), 1 / view_count, is_first
-        )
+def analyse_particles(
+    directory: Path, extraction: Extraction, census: Census, predictor: Predictor | None
+) -> Analysis:
+    rows, count = extraction.detections, census.particle_count
+    directions = np.full((len(rows), 3), np.nan, np.float32)
+    if predictor is None:
+        return Analysis([ALL_PARTICLES], np.zeros(count, dtype=int), np.ones(count), directions)
+
+    def list_crops(indices: np.ndarray) -> list[Path]:
+        numbers = extraction.frame_numbers[rows["frame_index"][indices]]
+        return [directory / name for name in map(format_crop_name, numbers, rows["track"][indices])]
+
+    classes = include_unknown(predictor.classes)
+    votes = np.zeros((count, len(classes)), np.float32)
+    unknown_index = get_class_index(UNKNOWN, classes, "")
+    for indices in _split_chunks(_select_voters(census)):
+        predictions = predictor.predict(list_crops(indices))
+        for particle, prediction in zip(census.particles[indices], predictions, strict=True):
+            if prediction.stranger:
+                votes[particle, unknown_index] += 1
+            else:
+                votes[particle, : len(predictor.classes)] += list(prediction.probabilities.values())
+    labels, shapes = votes.argmax(axis=1), np.array(list(map(get_shape, classes)))
+    counted = np.flatnonzero(census.particles >= 0)
+    solids = counted[np.isin(shapes[labels[census.particles[counted]]], orientation.SHAPES)]
+    for indices in _split_chunks(solids):
+        crops = [np.asarray(Image.open(file)) for file in list_crops(indices)]
+        view_shapes = shapes[labels[census.particles[indices]]].tolist()
+        directions[indices] = orientation.estimate_directions(crops, view_shapes)
+    return Analysis(classes, labels, votes.max(axis=1) / votes.sum(axis=1), directions)
+
+
+def _select_voters(census: Census) -> np.ndarray:
+    """Consecutive views are alike, so only a particle's views 1, 4, 9, 16 and so on vote."""
+    indices = np.flatnonzero(census.is_measured)
+    indices = indices[np.argsort(census.particles[indices], kind="stable")]
+    particles = census.particles[indices]
+    view_numbers = np.arange(len(indices)) - np.searchsorted(particles, particles) + 1
+    return indices[np.sqrt(view_numbers) % 1 == 0]
+
+
+def _split_chunks(indices: np.ndarray) -> list[np.ndarray]:
+    return [indices[start : start + CHUNK_SIZE] for start in range(0, len(indices), CHUNK_SIZE)]

@@ -17,21 +17,21 @@ from experiments.particles.detection import (
 NOISE_MULTIPLE, CONTRAST_FRACTION, MIN_THRESHOLD = 6, 0.2, 4
 MIN_TEMPORAL_FRAME_COUNT, MIN_MOVING_FRACTION, MEASURED_FRAME_COUNT = 3, 0.25, 3
 MIN_DIAMETER_FRACTION, LINE_DIAMETERS, CONCAVITY_MULTIPLE = 1 / 6, 4, 2
+CONCAVITY_QUANTILE = 0.4
+MAX_CUT_COUNT = 5
 
 
 def calibrate_detector(
-    frames: Sequence[np.ndarray], config: ParticleConfig
+    frames: Sequence[np.ndarray], config: ParticleConfig, mask: np.ndarray | None
 ) -> tuple[DetectorSettings, bool]:
     """Return the settings, and whether the background is temporal."""
     measured = frames[:: max(len(frames) // MEASURED_FRAME_COUNT, 1)][:MEASURED_FRAME_COUNT]
-    differences = [_subtract_spatial_background(frame) for frame in measured]
-    settings, is_temporal = (
-        _measure_settings(differences, config, True),
-        config.background == "temporal",
-    )
+    differences = [_subtract_spatial_background(frame, mask) for frame in measured]
+    settings = _measure_settings(differences, config, mask, has_walls=True)
+    is_temporal = config.background == "temporal"
     if config.background == "auto" and len(frames) >= MIN_TEMPORAL_FRAME_COUNT:
         # Particles that barely move are still in the median.
-        static = _subtract_spatial_background(background.compute_temporal_median(frames))
+        static = _subtract_spatial_background(background.compute_temporal_median(frames), mask)
         detections = [
             d for difference in differences for d in detect_particles(difference, settings)
         ]
@@ -41,14 +41,13 @@ def calibrate_detector(
         )
     if is_temporal:
         image = background.estimate_temporal_background(frames, settings.threshold)
-        settings = _measure_settings(
-            [compute_difference(frame, image) for frame in measured], config, False
-        )
-    return settings, is_temporal
+        differences = [compute_difference(frame, image, mask) for frame in measured]
+        settings = _measure_settings(differences, config, mask, has_walls=False)
+    return settings._replace(max_cut_count=MAX_CUT_COUNT), is_temporal
 
 
-def _subtract_spatial_background(frame: np.ndarray) -> np.ndarray:
-    return compute_difference(frame, background.estimate_spatial_background(frame))
+def _subtract_spatial_background(frame: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    return compute_difference(frame, background.estimate_spatial_background(frame), mask)
 
 
 def _measure_peak(difference: np.ndarray, detection: Detection) -> float:
@@ -57,11 +56,15 @@ def _measure_peak(difference: np.ndarray, detection: Detection) -> float:
 
 
 def _measure_settings(
-    differences: Sequence[np.ndarray], config: ParticleConfig, has_walls: bool
+    differences: Sequence[np.ndarray],
+    config: ParticleConfig,
+    mask: np.ndarray | None,
+    has_walls: bool,
 ) -> DetectorSettings:
     """The threshold must clear the noise, and be a fraction of a typical particle's contrast."""
-    noise = float(np.quantile(np.abs(differences[0]), 0.9)) / 1.645
-    noise = min(noise, float(np.median(np.abs(differences[0])) + 0.5) / 0.6745)
+    magnitudes = np.abs(differences[0] if mask is None else differences[0][mask > 0])
+    median, high = np.quantile(magnitudes, [0.5, 0.9]).tolist()
+    noise = min(high / 1.645, (median + 0.5) / 0.6745)
     settings = DetectorSettings(max(NOISE_MULTIPLE * noise, MIN_THRESHOLD))
     peaks, sizes = [], []
     for difference in differences:
@@ -75,9 +78,8 @@ def _measure_settings(
     detections = [d for difference in differences for d in detect_particles(difference, settings)]
     diameters = [detection.diameter for detection in detections]
     diameter = _compute_weighted_median(diameters, diameters)
-    concavity = _compute_weighted_median(
-        [detection.concavity for detection in detections], diameters
-    )
+    # A low quantile, since in a dense recording many outlines are those of several particles.
+    concavity = float(np.quantile([d.concavity for d in detections] or [0], CONCAVITY_QUANTILE))
     skew = sum(
         float((d[np.abs(d) > settings.threshold].astype(float) ** 3).sum()) for d in differences
     )

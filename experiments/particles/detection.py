@@ -6,6 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from experiments.particles.outlines import cut_outline, find_notches
+
 CROP_SIZE, CROP_PEAK = 64, 220
 CROP_DIAMETERS, CROP_LENGTHS = 1.6, 1.1  # A crop's side covers both, as in the renders.
 MIN_CONCAVITY_DEPTH = 2.0  # Pixels. Less is the outline's own roughness.
@@ -18,6 +20,7 @@ class DetectorSettings(NamedTuple):
     max_concavity: float = 0.06  # Relative to the diameter. A deeper notch means two particles.
     line_length: int = 0  # Straight structures of this length are walls. 0 keeps them.
     polarity: int = 1  # -1 for dark particles.
+    max_cut_count: int = 0  # How often a piece of touching particles may be cut again.
 
 
 class Detection(NamedTuple):
@@ -31,31 +34,80 @@ class Detection(NamedTuple):
     at_border: bool
     is_touching: bool
     contour: np.ndarray
+    is_split: bool = False  # A piece of an outline, so a part of the particle may be hidden.
+
+    @property
+    def flag(self) -> str:
+        if self.at_border:
+            return "border"
+        return "touching" if self.is_touching else ""
 
 
-def compute_difference(frame: np.ndarray, background: np.ndarray) -> np.ndarray:
+def compute_difference(
+    frame: np.ndarray, background: np.ndarray, mask: np.ndarray | None = None
+) -> np.ndarray:
     """Return the smoothed int16 difference. A gain on the background follows a flickering lamp."""
-    samples = frame[::16, ::16] + 1.0, background[::16, ::16] + 1.0
-    gain = float(np.median(samples[0] / samples[1]))
-    return cv2.GaussianBlur(
-        cv2.addWeighted(frame, 1, background, -gain, 1 - gain, dtype=cv2.CV_16S), (3, 3), 0
-    )
+    ratios = (frame[::16, ::16] + 1.0) / (background[::16, ::16] + 1.0)
+    if mask is not None and mask[::16, ::16].any():
+        ratios = ratios[mask[::16, ::16] > 0]
+    gain = float(np.median(ratios))
+    difference = cv2.addWeighted(frame, 1, background, -gain, 1 - gain, dtype=cv2.CV_16S)
+    difference = smooth_difference(difference)
+    return difference if mask is None else difference * mask
 
 
-def detect_particles(difference: np.ndarray, settings: DetectorSettings) -> list[Detection]:
-    """Either sign counts and holes are filled, since a ring may be dark and its centre bright."""
-    mask = cv2.threshold(cv2.convertScaleAbs(difference), settings.threshold, 1, cv2.THRESH_BINARY)[
-        1
-    ]
+def smooth_difference(difference: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(difference, (3, 3), 0)
+
+
+def detect_particles(
+    difference: np.ndarray, settings: DetectorSettings, interior: np.ndarray | None = None
+) -> list[Detection]:
+    """Either sign counts and holes are filled, since a ring may be dark and its centre bright.
+
+    An outline with a point at which `interior` is 0 is at the border.
+    """
+    magnitudes = cv2.convertScaleAbs(difference)
+    mask = cv2.threshold(magnitudes, settings.threshold, 1, cv2.THRESH_BINARY)[1]
     if length := settings.line_length:
-        kernels = (np.ones(shape, np.uint8) for shape in ((1, length), (length, 1)))
-        lines = np.maximum(*(cv2.morphologyEx(mask, cv2.MORPH_OPEN, kernel) for kernel in kernels))
+        lines = np.maximum(_find_lines(mask, (length, 1)), _find_lines(mask, (1, length)))
         mask = cv2.subtract(mask, cv2.dilate(lines, np.ones((3, 3), np.uint8)))
     mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, CLOSING_KERNEL)
-    contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return list(
-        filter(None, (_measure_contour(contour, mask.shape, settings) for contour in contours))
-    )
+    detections = []
+    for contour in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        if detection := _measure_contour(contour, mask.shape, settings):
+            detections += _split_detection(detection, mask.shape, settings, settings.max_cut_count)
+    if interior is None:
+        return detections
+    return [
+        d if interior[d.contour[:, 0, 1], d.contour[:, 0, 0]].all() else d._replace(at_border=True)
+        for d in detections
+    ]
+
+
+def _find_lines(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A morphological opening, by running sums, whose time does not grow with `size`."""
+    sums = cv2.boxFilter(mask, cv2.CV_16U, size, normalize=False)
+    centres = (sums == max(size)).astype(np.uint8)
+    return (cv2.boxFilter(centres, cv2.CV_16U, size, normalize=False) > 0).astype(np.uint8)
+
+
+def _split_detection(
+    detection: Detection, shape: tuple[int, ...], settings: DetectorSettings, cut_count: int
+) -> list[Detection]:
+    """Cut a notched outline in two, and then each piece."""
+    if not (detection.is_touching and cut_count):
+        return [detection]
+    if (contours := cut_outline(detection.contour, MIN_CONCAVITY_DEPTH)) is None:
+        return [detection]
+    pieces = [_measure_contour(contour, shape, settings) for contour in contours]
+    if not all(pieces):
+        return [detection]
+    return [
+        part._replace(is_split=True)
+        for piece in filter(None, pieces)
+        for part in _split_detection(piece, shape, settings, cut_count - 1)
+    ]
 
 
 def _measure_contour(
@@ -64,20 +116,17 @@ def _measure_contour(
     left, top, width, height = cv2.boundingRect(contour)
     if width * height < pi / 4 * settings.min_diameter**2:
         return None
-    moments = cv2.moments(
-        cv2.fillPoly(np.zeros((height, width), np.uint8), [contour - (left, top)], 1), True
-    )
+    image = cv2.fillPoly(np.zeros((height, width), np.uint8), [contour], 1, offset=(-left, -top))
+    moments = cv2.moments(image, True)
     area = moments["m00"]
     if (diameter := 2 * sqrt(area / pi)) < settings.min_diameter:
         return None
     xx, xy, yy = (moments[name] / area for name in ("mu20", "mu11", "mu02"))
-    mean, spread = (
-        (xx + yy) / 2 + 1 / 12,
-        hypot((xx - yy) / 2, xy),
-    )  # A pixel's own variance is 1/12.
+    mean = (xx + yy) / 2 + 1 / 12  # A pixel's own variance is 1/12.
+    spread = hypot((xx - yy) / 2, xy)
     if settings.line_length and 4 * sqrt(max(mean - spread, 0)) < settings.min_diameter / 2:
         return None  # The remnant of a wall.
-    depth = _measure_concavity_depth(contour)
+    depth = max((notch.depth for notch in find_notches(contour)), default=0.0)
     return Detection(
         x=left + moments["m10"] / area,
         y=top + moments["m01"] / area,
@@ -90,15 +139,6 @@ def _measure_contour(
         is_touching=depth > max(settings.max_concavity * diameter, MIN_CONCAVITY_DEPTH),
         contour=contour,
     )
-
-
-def _measure_concavity_depth(contour: np.ndarray) -> float:
-    """Return the largest distance from the outline to its convex hull."""
-    if len(hull := cv2.convexHull(contour)[:, 0].astype(np.float32)) < 3:
-        return 0.0
-    edges = np.concatenate([hull[1:], hull[:1]]) - hull
-    normals = edges[:, ::-1] * [1, -1] / np.hypot(*edges.T)[:, None]
-    return float(np.abs(contour[:, 0] @ normals.T - (hull * normals).sum(axis=1)).min(axis=1).max())
 
 
 def crop_particle(difference: np.ndarray, detection: Detection, polarity: int) -> np.ndarray:

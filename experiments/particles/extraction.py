@@ -1,165 +1,120 @@
-"""Write particles.csv, the crops and the overlay."""
+"""The pass over the frames: detect, link, and write the crops and the overlay."""
 
-import csv
-import json
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import islice
+from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from datamodules.errors import InputError
-from datamodules.io.csv_files import open_csv
-from datamodules.io.storage import open_atomic, write_text_atomic
-from experiments.artifacts.run_directory import lock_directory
+from datamodules.io.storage import open_atomic
 from experiments.config.particles import ParticleConfig
-from experiments.particles.detection import Detection, crop_particle
-from experiments.particles.frames import iterate_frames
+from experiments.particles.detection import crop_particle
+from experiments.particles.field_of_view import FieldOfView
+from experiments.particles.frames import Warn, iterate_frames
+from experiments.particles.output_directory import ParticleDirectory
 from experiments.particles.stream import DetectedFrame, RecordingDetector
 from experiments.particles.tracking import Track, Tracker
 
-TABLE_NAME, METADATA_NAME, OVERLAY_NAME = "particles.csv", "recording.json", "overlay.png"
-REPORT_NAMES = ("summary.json", "report.html", "distributions.png")
-HEADER = (
-    "frame",
-    "x",
-    "y",
-    "particle",
-    "flag",
-    "diameter",
-    "length",
-    "width",
-    "angle",
-    "speed",
-    "crop",
-)
+FLAGS = ("", "touching", "border", "stationary")
+COUNTED, TOUCHING, BORDER, STATIONARY = range(len(FLAGS))
 OVERLAY_COLOURS = {"": (0, 200, 0), "touching": (0, 0, 255), "border": (0, 170, 255)}  # BGR
+SPLIT_COLOUR = (255, 160, 0)
+MEASURES = ("x", "y", "diameter", "length", "width", "angle")
+DETECTION_TYPE = np.dtype(
+    [
+        ("frame_index", "i4"),  # Among the frames that were read.
+        ("track", "i4"),  # -1 for none.
+        ("flag", "i1"),
+        ("is_split", "?"),
+        *((name, "f4") for name in (*MEASURES, "speed")),
+    ]
+)
 
 
-@contextmanager
-def claim_output_directory(directory: Path, recording: Path) -> Iterator[None]:
-    """The directory must be empty, or hold earlier results for the same recording."""
-    marker, source = (
-        directory / METADATA_NAME,
-        json.dumps({"format": 1, "recording": str(recording.resolve())}),
-    )
-    if not recording.exists():
-        raise InputError(f"{recording} does not exist. Check the path.")
-    directory.mkdir(parents=True, exist_ok=True)
-    is_empty = all(entry.name.startswith(".") for entry in directory.iterdir())
-    if not (is_empty or (marker.exists() and marker.read_bytes() == source.encode())):
-        raise InputError(
-            f"--out ({directory}) has other files, or another recording's. Use a new directory."
-        )
-    with lock_directory(directory):
-        write_text_atomic(marker, source)
-        yield
+class Extraction(NamedTuple):
+    detections: np.ndarray  # Of `DETECTION_TYPE`, in the frame's coordinates.
+    times: np.ndarray  # Of each frame, in nominal intervals.
+    frame_numbers: np.ndarray  # Missing frames have numbers too.
+    detector: RecordingDetector
+    tracker: Tracker
+    error: InputError | None  # What ended the recording early.
 
 
-def extract_particles(recording: Path, directory: Path, config: ParticleConfig) -> str:
-    """Rows are flushed after each frame, so they survive any failure. Return a summary."""
-    detector, tracker = RecordingDetector(config), Tracker()
-    frames = detector.iterate_detections(islice(iterate_frames(recording), config.max_frames))
-    frame: DetectedFrame | None = next(frames)  # Earlier results stay if not even this is readable.
-    _remove_earlier_results(directory)
-    index = row_count = 0
-    best_count, (scaled_columns, factors) = -1, _get_unit_columns(config)
-    with (directory / TABLE_NAME).open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow([*HEADER, *scaled_columns])
-        while frame:
-            tracks = tracker.update(frame.detections)
-            for detection, track in zip(frame.detections, tracks, strict=True):
-                row = _format_row(index, detection, track)
-                if track:
-                    crop = crop_particle(frame.difference, detection, detector.settings.polarity)
-                    (directory / row["crop"]).write_bytes(cv2.imencode(".png", crop)[1].tobytes())
-                scaled = (
-                    "" if row[key] == "" else f"{row[key] * factor:.7g}" for key, factor in factors
-                )
-                writer.writerow([*row.values(), *scaled])
-            stream.flush()
-            if len(tracks) > 2 * best_count:  # The first frame may be empty.
-                best_count = len(tracks)
-                _write_overlay(directory / OVERLAY_NAME, frame)
-            index, row_count = index + 1, row_count + len(tracks)
-            try:
-                frame = next(frames, None)
-            except InputError as error:
-                raise InputError(
-                    f"{error} The rows of the first {index:,} frames are in {stream.name}. "
-                    f"--max-frames {index} analyses only those."
-                ) from None
-    kind, sign = (
-        "temporal" if detector.is_temporal else "spatial",
-        "dark" if detector.settings.polarity < 0 else "bright",
-    )
-    return (
-        f"Frames: {index:,}. Detections: {row_count:,}. Particles: {tracker.particle_count:,}.\n"
-        f"Background: {kind}. Particles are {sign}. Threshold: "
-        f"{detector.settings.threshold:.0f} grey levels.\n"
-        f"Check {directory / OVERLAY_NAME}: green is counted, red is touching, orange is at "
-        "the border."
-    )
+def format_crop_name(frame_number: int, track: int) -> str:
+    return f"crops/{frame_number:06d}-{track}.png"
 
 
-def _remove_earlier_results(directory: Path) -> None:
-    """Only the crops that the table lists: the user may have put other files among them."""
-    (crops := directory / "crops").mkdir(exist_ok=True)
-    if (directory / TABLE_NAME).exists():
-        with open_csv(directory / TABLE_NAME) as stream:
-            for name in filter(None, (row.get("crop") for row in csv.DictReader(stream))):
-                (crops / os.path.basename(name)).unlink(missing_ok=True)  # noqa: PTH119
-    for name in REPORT_NAMES:
-        (directory / name).unlink(missing_ok=True)
+def extract_particles(
+    recording: Path, output: ParticleDirectory, config: ParticleConfig, warn: Warn
+) -> Extraction:
+    """Earlier results stay if not even the first frame is readable."""
+    chunks: list[np.ndarray] = []
+    times: list[float] = []
+    numbers: list[int] = []
+    error, best_count, previous_time = None, -1, -1.0
+    with closing(iterate_frames(recording, warn)) as frames:
+        first = next(frames)
+        detector = RecordingDetector(config, first.pixels.shape)
+        tracker = Tracker((detector.field.width, detector.field.height))
+        for backup in output.remove_results():
+            warn(
+                "earlier_table", f"An earlier table may have been edited, and is now {backup.name}."
+            )
+        try:
+            for frame in detector.iterate_detections(
+                islice(chain([first], frames), config.max_frames)
+            ):
+                tracks = tracker.update(frame.detections, frame.frame.time - previous_time)
+                previous_time = frame.frame.time
+                times.append(previous_time + tracker.time_offset)
+                numbers.append(max(round(previous_time), numbers[-1] + 1 if numbers else 0))
+                chunks.append(_tabulate_frame(len(chunks), frame, tracks))
+                _write_crops(output.path, numbers[-1], frame, tracks, detector.settings.polarity)
+                if len(tracks) > 2 * best_count:  # The first frame may be empty.
+                    best_count = len(tracks)
+                    _write_overlay(output.overlay_file, frame, detector.field)
+        except InputError as cause:
+            error = cause
+    detections = np.concatenate(chunks)
+    detections["x"] += detector.field.left
+    detections["y"] += detector.field.top
+    return Extraction(detections, np.array(times), np.array(numbers), detector, tracker, error)
 
 
-def _get_unit_columns(config: ParticleConfig) -> tuple[list[str], list[tuple[str, float]]]:
-    """Return the names of the physical columns, and the column and factor behind each."""
-    size, rate, columns = config.pixel_size, config.frame_rate, dict[str, tuple[str, float]]()
-    if size:
-        columns |= {f"{key}_mm": (key, size) for key in ("x", "y", "diameter", "length", "width")}
-    if rate:
-        columns["time_s"] = "frame", 1 / rate
-    if size and rate:
-        columns["speed_mm_s"] = "speed", size * rate
-    return list(columns), list(columns.values())
+def _tabulate_frame(index: int, frame: DetectedFrame, tracks: list[Track | None]) -> np.ndarray:
+    rows = []
+    for detection, track in zip(frame.detections, tracks, strict=True):
+        speed = np.hypot(*track.velocity) if track and track.view_count > 1 else np.nan
+        identity = index, track.identifier if track else -1, FLAGS.index(detection.flag)
+        rows.append((*identity, detection.is_split, *detection[: len(MEASURES)], speed))
+    return np.array(rows, DETECTION_TYPE)
 
 
-def _get_flag(detection: Detection) -> str:
-    return "border" if detection.at_border else "touching" * detection.is_touching
+def _write_crops(
+    root: Path, number: int, frame: DetectedFrame, tracks: list[Track | None], polarity: int
+) -> None:
+    for detection, track in zip(frame.detections, tracks, strict=True):
+        if track:
+            crop = crop_particle(frame.difference, detection, polarity)
+            (root / format_crop_name(number, track.identifier)).write_bytes(encode_png(crop))
 
 
-def _format_row(index: int, detection: Detection, track: Track | None) -> dict[str, Any]:
-    x, y, diameter, length, width, angle = (round(value, 2) for value in detection[:6])
-    speed = round(float(np.hypot(*track.velocity)), 3) if track and track.view_count > 1 else ""
-    particle, crop = (
-        (track.identifier, f"crops/{index:06d}-{track.identifier}.png") if track else ("", "")
-    )
-    values = (
-        index,
-        x,
-        y,
-        particle,
-        _get_flag(detection),
-        diameter,
-        length,
-        width,
-        angle,
-        speed,
-        crop,
-    )
-    return dict(zip(HEADER, values, strict=True))
+def encode_png(pixels: np.ndarray) -> bytes:
+    return cv2.imencode(".png", pixels)[1].tobytes()
 
 
-def _write_overlay(file: Path, frame: DetectedFrame) -> None:
-    image = cv2.cvtColor(frame.pixels, cv2.COLOR_GRAY2BGR)
+def _write_overlay(file: Path, frame: DetectedFrame, field: FieldOfView) -> None:
+    """What lies outside the field of view is dimmed."""
+    image = cv2.cvtColor(frame.frame.pixels // 3, cv2.COLOR_GRAY2BGR)
+    is_shown = True if field.mask is None else field.mask[..., None] > 0
+    np.copyto(field.crop(image), field.crop(frame.frame.pixels)[..., None], where=is_shown)
     for detection in frame.detections:
-        colour, thickness = OVERLAY_COLOURS[_get_flag(detection)], 1 + (detection.diameter > 15)
-        cv2.polylines(image, [detection.contour], True, colour, thickness)
+        is_piece = detection.is_split and not detection.flag
+        colour = SPLIT_COLOUR if is_piece else OVERLAY_COLOURS[detection.flag]
+        contour = detection.contour + np.array([field.left, field.top], np.int32)
+        cv2.polylines(image, [contour], True, colour, 2 if detection.diameter > 15 else 1)
     with open_atomic(file) as stream:
-        stream.write(cv2.imencode(".png", image)[1].tobytes())
+        stream.write(encode_png(image))

@@ -54,7 +54,11 @@ def build_workspace(method: str, entity: str, project: str) -> Any:
 
 def save_dashboards(entity: str, project: str) -> dict[str, str]:
     """Return each workspace's URL."""
-    workspaces = {method: build_workspace(method, entity, project) for method in METHODS}
+    workspaces = {
+        method: build_workspace(method, entity, project)
+        for method, spec in METHODS.items()
+        if spec.trains
+    }
     try:
         return {method: workspace.save().url for method, workspace in workspaces.items()}
     except Exception as error:  # wandb's errors and its transports' share no base class.

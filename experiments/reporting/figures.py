@@ -19,7 +19,11 @@ FRACTION_METRICS += ["train/confident_share", "train/class_balance"]
 
 @contextmanager
 def create_figure(
-    file: Path, count: int = 1, columns: int = 2, size: tuple[float, float] = (6.4, 4.2)
+    file: Path,
+    count: int = 1,
+    columns: int = 2,
+    size: tuple[float, float] = (6.4, 4.2),
+    with_svg: bool = False,
 ) -> Iterator[list[Axes]]:
     columns = min(count, columns)
     rows = ceil(count / columns)
@@ -31,6 +35,9 @@ def create_figure(
         yield [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
         with open_atomic(file) as stream:
             figure.savefig(stream, format="png", dpi=100)
+        if with_svg:
+            with open_atomic(file.with_suffix(".svg")) as stream:
+                figure.savefig(stream, format="svg")
 
 
 def format_round_axes(axes: Axes, label: str, title: str) -> None:

@@ -60,6 +60,8 @@ def run_adaptation(
         fingerprints = data.splits.fingerprints | {"weights": weights, "reviewed": reviewed or ""}
         if config.teacher:
             fingerprints["teacher"] = hash_file(RunDirectory(config.teacher).model_file)
+        if config.checkpoint:
+            fingerprints["checkpoint"] = hash_file(config.checkpoint)
         if is_rank_zero():
             stack.enter_context(run.acquire_lock(config, fingerprints))
         if run.is_finished():

@@ -7,7 +7,7 @@ import torch
 from sklearn.utils import gen_batches
 from torch import Tensor
 
-from datamodules.sampling.datasets import ConcatArray
+from datamodules.sampling.datasets import ConcatArray, InputArray
 from datamodules.transforms.preprocessing import get_inference_batch_size
 from experiments.drift.quality import measure_quality
 from experiments.drift.reference import DriftReference, fit_reference
@@ -128,7 +128,7 @@ def _score_split(
     return logits, FeatureScores(*scores.T), contrast, vectors
 
 
-def _compute_contrasts(pixels: ConcatArray, indices: np.ndarray) -> Tensor:
+def _compute_contrasts(pixels: InputArray, indices: np.ndarray) -> Tensor:
     chunks = gen_batches(
         len(indices), get_inference_batch_size(pixels.item_shape[0], torch.device("cpu"))
     )

@@ -10,6 +10,7 @@ import yaml
 from rich.console import Console
 
 from datamodules.errors import InputError
+from datamodules.framework import pl
 from experiments import RESHIFT_COMMAND
 from experiments.artifacts.result import RunResult
 from experiments.artifacts.run_directory import RunDirectory
@@ -20,9 +21,12 @@ from experiments.runner.adapt import run_adaptation
 
 
 def launch_run(config: RunConfig, output_directory: Path, console: Console) -> RunResult:
-    """A DDP run gets a subprocess, because Lightning repeats the whole command for each rank."""
+    """A DDP run gets a subprocess, because Lightning repeats the whole command for each rank.
+
+    So does a run in a program whose components are those of the `lightning` distribution.
+    """
     run = RunDirectory(expand_path(output_directory))
-    if config.world_size == 1:
+    if config.world_size == 1 and pl.__name__ == "pytorch_lightning":
         run_adaptation(config, run.path, console)
         console.print(format_result_summary(run))
         return run.read_result()

@@ -7,7 +7,7 @@ import torch
 from sklearn.utils import gen_batches
 from torch.nn import functional
 
-from datamodules.base import FEATURE_BATCH_SIZE, AdaptationDataModule
+from datamodules.base import AdaptationDataModule
 from datamodules.errors import InputError
 from experiments.artifacts.run_directory import RunDirectory
 from experiments.config.schema import RunConfig
@@ -48,7 +48,7 @@ def compute_teacher_outputs(
     if model.is_frozen:  # The features are usually in the cache.
         extractor = FeatureExtractor(teacher_config, model.fine_tuned_state)
         (data := extractor.create_datamodule(data)).setup()
-        size = FEATURE_BATCH_SIZE
+        size = data.get_inference_batch_size(device)
 
     def compute_columns(chunk: slice) -> torch.Tensor:
         indices = np.arange(chunk.start, chunk.stop)

@@ -12,6 +12,7 @@ from pytorch_lightning.callbacks import LambdaCallback
 from torch.utils.flop_counter import FlopCounterMode
 
 from datamodules.base import AdaptationDataModule
+from datamodules.batch_spec import read_batch_spec
 from experiments.config.backbones import BackboneSpec
 from experiments.config.presets import ConfigOverrides
 from experiments.config.resolve import resolve_config
@@ -42,7 +43,8 @@ def time_loader(overrides: ConfigOverrides) -> float:
     """From the warm cache to normalised views."""
     config, data = _load_inputs(overrides)
     torch.set_num_threads(1)
-    dataset: Any = data.create_train_dataset(MuvoStage(config, data, None).module, slice(None))
+    spec = read_batch_spec(MuvoStage(config, data, None).module)
+    dataset: Any = data.create_train_dataset(spec, slice(None))
     data.normalise = True
     return measure_call_time(lambda step: data.on_after_batch_transfer(dataset[step], 0))
 

@@ -7,6 +7,7 @@ import numpy as np
 from skimage import filters, measure
 
 from experiments.config.particles import ParticleConfig
+from experiments.particles.frames import Frame
 from experiments.particles.stream import RecordingDetector
 from experiments.particles.tracking import Tracker
 
@@ -38,7 +39,8 @@ def time_baseline(size: int) -> float:
 
 def time_candidate(size: int) -> float:
     """Including calibration and tracking, which the baseline lacks."""
-    frames, tracker, start_time = _create_frames(size), Tracker(), time.monotonic()
-    for frame in RecordingDetector(ParticleConfig()).iterate_detections(iter(frames)):
+    frames, tracker, start_time = _create_frames(size), Tracker((size, size)), time.monotonic()
+    detector = RecordingDetector(ParticleConfig(), (size, size))
+    for frame in detector.iterate_detections(map(Frame, range(FRAME_COUNT), frames)):
         tracker.update(frame.detections)
     return (time.monotonic() - start_time) / FRAME_COUNT

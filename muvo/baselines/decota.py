@@ -1,6 +1,6 @@
 """DECOTA (Yang et al., 2021): two networks that teach each other through MixUp."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -12,7 +12,8 @@ from torch.nn.functional import cross_entropy
 from muvo.head import PairBackbone, PairHead
 from muvo.losses.baselines import compute_masked_mean
 from muvo.losses.views import PseudoLabels, compute_pseudo_labels
-from muvo.module import MuvoModule, Streams
+from muvo.module import MuvoModule
+from muvo.optimisation import Batch, Streams
 from muvo.step import Losses
 
 SOURCE_PHASE_FRACTION = 0.9  # Of the warm-up. The rest fine-tunes the second network.
@@ -61,22 +62,23 @@ class DecotaModule(MuvoModule):
                 for tensor in state.values():
                     tensor.zero_()
 
-    def run_step(self, images: Streams, labels: Streams, step: Tensor) -> dict[str, Tensor]:
+    def run_step(self, batches: Sequence[Batch], step: Tensor) -> dict[str, Tensor]:
         starts = self._get_phase_starts()
         phase = sum(self.global_step >= start for start in starts[1:])
-        if phase < 2:
-            self._set_learning_rates(step - starts[phase])
+        # In co-training, the released code trains the heads at the backbones' rate.
+        self._set_learning_rates(
+            step - starts[phase], 1 if phase < 2 else self.config.backbone_rate
+        )
+
+        def compute_losses(batch: Batch) -> Losses:
+            if phase == 2:
+                return self.compute_co_training_losses(*batch, torch.rand_like(step))
             stream = ("source", "labelled")[phase]
-            logits = self.forward_network(phase, images[stream])
-            losses = {stream: cross_entropy(logits, labels[stream])}
-        else:
-            # The released code trains the heads at the backbones' rate.
-            self._set_learning_rates(step - starts[phase], self.config.backbone_rate)
-            losses = self.compute_co_training_losses(images, labels, torch.rand_like(step))
-        with torch.autocast(self.device.type, enabled=False):
-            self._step_optimizer(losses)
-        losses["loss"] = torch.stack(list(losses.values())).sum()
-        return {name: loss.detach() for name, loss in losses.items()}
+            logits = self.forward_network(phase, batch.images[stream])
+            return {stream: cross_entropy(logits, batch.labels[stream])}
+
+        losses = self.run_update(map(compute_losses, batches), len(batches))
+        return losses | {"loss": torch.stack(list(losses.values())).sum()}
 
     def compute_co_training_losses(
         self, images: Streams, labels: Streams, weight: Tensor

@@ -1,7 +1,7 @@
 """S3D (Yoon, Kang and Cho, 2022): self-distillation from a student restyled as its teacher."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from muvo.contract import get_pool_data
 from muvo.forward import freeze_running_stats
 from muvo.losses.baselines import compute_kl_divergences, compute_masked_mean
-from muvo.module import MuvoModule, Streams
+from muvo.module import MuvoModule
+from muvo.optimisation import Batch
 from muvo.step import Losses
 
 STAGE_NAMES = ("layer1", "layer2", "layer3", "layer4")
@@ -85,18 +87,23 @@ class S3dModule(MuvoModule):
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         step, schedule = self.global_step, self.schedule
         if schedule.should_predict_pool(step, REFRESH_INTERVAL):
-            logits = self.trainer.datamodule.predict(self, "pool").to(self.device)  # type: ignore[attr-defined]
+            logits = get_pool_data(self.trainer).predict(self, "pool").to(self.device)
             self.students.update(
                 logits, schedule.config.threshold or 0, step == schedule.warm_up_steps
             )
 
-    def run_step(self, images: Streams, labels: Streams, step: Tensor) -> dict[str, Tensor]:
+    def run_step(self, batches: Sequence[Batch], step: Tensor) -> dict[str, Tensor]:
         self._set_learning_rates(step)
+        losses = self.run_update(map(self._compute_batch_losses, batches), len(batches))
+        return losses | {"loss": torch.stack(list(losses.values())).sum()}
+
+    def _compute_batch_losses(self, batch: Batch) -> Losses:
+        images, labels = batch
         teachers, targets = (torch.cat([x[k] for k in labels]) for x in (images, labels))
         styles: list[Tensor] = []
         with self._hook_stages(lambda _, maps: styles.append(compute_style(maps))):
             losses = {"teachers": cross_entropy(self(teachers), targets)}
-        start, data = self.schedule.warm_up_steps, self.trainer.datamodule  # type: ignore[attr-defined]
+        start, data = self.schedule.warm_up_steps, get_pool_data(self.trainer)
         if self.global_step >= start:
             indices, mask = self.students.sample(targets)
             students = data.load_weak_views(indices + int(data.label_store.pool_indices[0]))
@@ -105,10 +112,7 @@ class S3dModule(MuvoModule):
             losses |= self.compute_student_losses(students, mask, styles, weights)
             progress = (self.global_step - start) / (self.schedule.step_count - start)
             losses["distillation"] = losses["distillation"] * get_distillation_weight(progress)
-        with torch.autocast(self.device.type, enabled=False):
-            self._step_optimizer(losses)
-        losses["loss"] = torch.stack(list(losses.values())).sum()
-        return {name: loss.detach() for name, loss in losses.items()}
+        return losses
 
     def compute_student_losses(
         self, students: Tensor, mask: Tensor, styles: list[Tensor], weights: Tensor

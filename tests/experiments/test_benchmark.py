@@ -69,7 +69,7 @@ def test_visda_runs_the_default_with_two_jobs(tmp_path):
             save_image(tmp_path / "visda" / path, rng.normal(colour, 9, (32, 32, 3)))
     options = f"--data={tmp_path}/visda", f"--out={out}", *TINY_OPTIONS, "--steps=5", "--rounds=1"
     assert main(["benchmark", "visda", *options, "--jobs=2"]) == 0
-    results = [read_result(out / name / "seed0") for name in ("source-only", "default")]
+    results = [read_result(out / name / "seed0") for name in ("round-0", "default")]
     assert [(len(r["rounds"]), r["images"]["test"], len(r["classes"])) for r in results] == [
         (1, 36, 12),
         (2, 36, 12),
@@ -112,3 +112,27 @@ def test_unknown_variants_and_missing_runs(tmp_path, capsys):
     status = main(["benchmark", "shapes", "--data=d", f"--out={tmp_path}", "--variants", "umap"])
     assert "no variant 'umap'" in read_usage_error(status, capsys)
     assert "no finished run" in read_usage_error(main(["report", str(tmp_path)]), capsys)
+
+
+def test_own_directories_get_every_baseline_under_the_papers_names(dataset, tmp_path, capsys):
+    paths = {key: dataset / key for key in ("source", "target", "test")}
+    runs = plan_runs("folders", RunSelection(), paths | {"muvo.threshold": 0.6}, tmp_path)
+    configs = {path.parent.name: config for path, config in runs.items()}
+    assert configs.keys() >= {"default", "round-0", "peer-review", "s+t", "mme", "released"}
+    assert (configs["mme"].steps, configs["mme"].muvo.threshold) == (2000, 0.6)
+    selection = RunSelection(["s+t", "source-only", "paper"], tasks=["W-A"])
+    options = {"data": "d", "shots": 3, "muvo.threshold": 0.6}
+    for config in plan_runs("office31", selection, options, tmp_path).values():
+        assert (config.method, config.muvo) == (
+            configs[config.name].method,
+            configs[config.name].muvo,
+        )
+
+    command = ["benchmark", *(f"--{key}={path}" for key, path in paths.items()), *TINY_OPTIONS]
+    command += [f"--out={tmp_path}/runs", "--steps=2", "--variants", "round-0", "s+t"]
+    assert "needs --test" in read_usage_error(main(command[:3] + command[4:]), capsys)
+    assert main(command) == 0
+    assert {row["row"] for row in read_csv(tmp_path / "runs/report/results.csv")} == {
+        "round-0",
+        "s+t",
+    }

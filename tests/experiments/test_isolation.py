@@ -116,9 +116,9 @@ def test_no_command_uses_the_network_or_writes_elsewhere(run_isolated, dataset, 
         "update ../output/run --out=../output/next --report=false --wandb=disabled",
         "report ../output/run --out=../output/report",
         f"leaderboard --data=.. --out=../output/leaderboard {sweep} --fine-tune=false "
-        "--variants source-only",
+        "--variants round-0",
         f"benchmark coil20 --data=../data/coil --out=../output/coil {sweep} --image-size=32 "
-        "--variants source-only",
+        "--variants round-0",
         "cache",
     ]
     inputs = {path for name in ("data", "hub") for path in (tmp_path / name).rglob("*")}

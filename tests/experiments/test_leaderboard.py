@@ -64,8 +64,8 @@ def test_table_cells_match_the_run_results(dataset, tmp_path, monkeypatch, capsy
     assert read_result(out / "data/30-suggested/seed0")["labels"]["given"] == 30
     assert "no variant 'best'" in read_usage_error(main([*command, "best"]), capsys)
 
-    assert main([*command, "source-only", "--tasks", "data-3shot"]) == 0
-    assert read_result(out / "data-3shot/source-only/seed0")["labels"]["given"] == 9
+    assert main([*command, "round-0", "--tasks", "data-3shot"]) == 0
+    assert read_result(out / "data-3shot/round-0/seed0")["labels"]["given"] == 9
 
 
 def test_few_shot_variants_run_all_seeds_and_baselines_the_first(dataset, tmp_path):
@@ -76,7 +76,7 @@ def test_few_shot_variants_run_all_seeds_and_baselines_the_first(dataset, tmp_pa
         *TINY_OPTIONS,
     ]
     command += ["--steps=1", "--tasks=data-3shot", "--seeds", "3", "4"]
-    assert main([*command, "--variants", "s+t", "source-only"]) == 0
+    assert main([*command, "--variants", "source-only", "round-0"]) == 0
     runs = tmp_path.glob("leaderboard/*/*/*/result.json")
     actual = sorted("/".join(run.parts[-3:-1]) for run in runs)
-    assert actual == ["s+t/seed3", "s+t/seed4", "source-only/seed3"]
+    assert actual == ["round-0/seed3", "source-only/seed3", "source-only/seed4"]

@@ -37,11 +37,14 @@ def test_every_step_runs_the_same_operations_without_a_host_read(preset, monkeyp
     module = MuvoModule(backbone, 5, config, feature_dim=8).to("meta")
     module._trainer = SimpleNamespace(
         optimizers=[SimpleNamespace(param_groups=[{}, {}])],
+        lr_scheduler_configs=[],
+        strategy=SimpleNamespace(optimizer_step=lambda *_: None),
         precision_plugin=SimpleNamespace(forward_context=nullcontext),
     )
-    monkeypatch.setattr(
-        module, "_step_optimizer", lambda losses, **_: sum(losses.values()).backward()
-    )
+    module._scheduled_optimizer = module._trainer.optimizers[0]
+    optimizer = SimpleNamespace(zero_grad=lambda: None, step=lambda: None, optimizer=None)
+    monkeypatch.setattr(module, "optimizers", lambda: optimizer)
+    monkeypatch.setattr(module, "manual_backward", torch.Tensor.backward)
     store = LabelStore(np.arange(5), np.arange(5), np.full(6, -1))
     pixels = ConcatArray(np.zeros((16, 18, 18, 3), np.uint8))
     dataset = MultiViewBatchDataset(
@@ -54,7 +57,8 @@ def test_every_step_runs_the_same_operations_without_a_host_read(preset, monkeyp
         with OperationRecorder() as recorder:
             images, labels = batch.apply_augmentation(16, resident)
             images = {k: preprocess_images(v, 16, *statistics) for k, v in images.items()}
-            assert module.run_step(images, labels, torch.empty((), device="meta"))["loss"].is_meta
+            losses = module.run_step([(images, labels)], torch.empty((), device="meta"))
+            assert losses["loss"].is_meta
         return recorder.operations
 
     record_step(0)  # Creates the gradients and a lookup table.

@@ -119,9 +119,10 @@ def test_extra_term_gets_its_streams_and_trains_its_parameters(data, tmp_path, u
     assert term.weight.grad.abs().sum() > 0 and term.weight.std() > 0
 
 
-def test_too_few_classes_are_rejected(data, tmp_path):
-    with pytest.raises(InputError, match="num_classes is 2, but the data has 3"):
-        create_trainer(tmp_path, max_steps=1).fit(MuvoModule(create_small_backbone(), 2), data)
+@pytest.mark.parametrize("count", [2, 4])
+def test_another_class_count_is_rejected(data, tmp_path, count):
+    with pytest.raises(InputError, match=f"num_classes is {count}, but the data has 3"):
+        create_trainer(tmp_path, max_steps=1).fit(MuvoModule(create_small_backbone(), count), data)
 
 
 DDP_SCRIPT = """
