@@ -10,9 +10,10 @@ from experiments.particles.extraction import COUNTED, STATIONARY, TOUCHING, Extr
 MIN_LINK_SCORE = 0.8
 MAX_SINGLE_VIEW_FRACTION = 1 / 3
 MAX_CHANCE_SCORE = 0.2  # Below this, no particle seems to appear twice.
-MIN_STATIONARY_VIEWS = 5
-MIN_TRAVEL_DIAMETERS = 2
-STATIONARY_RADIUS_DIAMETERS = 2
+CELL_DIAMETERS = 2
+MIN_TRAVELLING_FRACTION = 0.25
+MIN_OCCUPIED_FRACTION = 0.5  # Of the frames.
+MIN_PIECE_VIEWS = 3
 
 TrackingStatus = Literal["reliable", "failed", "single_frame"]
 
@@ -35,8 +36,8 @@ class Census(NamedTuple):
 def take_census(extraction: Extraction) -> Census:
     rows, score = extraction.detections, extraction.tracker.link_score
     flags, tracks = rows["flag"].copy(), rows["track"]
-    if extraction.detector.is_temporal and (score or 0) > MAX_CHANCE_SCORE:
-        flags[_find_stationary_detections(rows, extraction.times)] = STATIONARY
+    if extraction.detector.is_temporal and (score or 0) >= MIN_LINK_SCORE:
+        flags[_find_stationary_detections(rows, len(extraction.times))] = STATIONARY
     is_counted = flags == COUNTED
     view_counts = np.bincount(tracks[is_counted], minlength=extraction.tracker.particle_count)
     whole_counts = np.bincount(tracks[is_counted & ~rows["is_split"]], minlength=len(view_counts))
@@ -50,8 +51,13 @@ def take_census(extraction: Extraction) -> Census:
         score is not None and score < MIN_LINK_SCORE
     ):
         status = "failed"
-    if status == "reliable":  # A piece that is seen once is more likely a wrong cut.
-        flags[np.isin(tracks, np.flatnonzero((view_counts == 1) & (whole_counts == 0)))] = TOUCHING
+    if status == "reliable":  # A piece that is seen only briefly is more likely a wrong cut.
+        is_brief = view_counts < MIN_PIECE_VIEWS
+        is_at_end = np.isin(rows["frame_index"], [0, len(extraction.times) - 1])
+        is_brief[tracks[is_counted & is_at_end]] = False  # The recording has cut these short.
+        flags[
+            np.isin(tracks, np.flatnonzero(is_brief & (view_counts > 0) & (whole_counts == 0)))
+        ] = TOUCHING
     indices = np.flatnonzero(flags == COUNTED)
     particles = np.full(len(rows), -1)
     is_measured, is_independent = flags == COUNTED, np.zeros(len(rows), dtype=bool)
@@ -67,29 +73,24 @@ def take_census(extraction: Extraction) -> Census:
     return Census(status, single_fraction, flags, particles, is_measured, is_independent)
 
 
-def _find_stationary_detections(rows: np.ndarray, times: np.ndarray) -> np.ndarray:
+def _find_stationary_detections(rows: np.ndarray, frame_count: int) -> np.ndarray:
     """Find what flickers in one place while the particles travel, such as burned-in text."""
     is_tracked = rows["track"] >= 0
     views, is_stationary = rows[is_tracked], np.zeros(len(rows), dtype=bool)
-    if not np.isfinite(views["speed"]).any():
-        return is_stationary
-    _, first, inverse, counts = np.unique(views["track"], True, True, True)
-    points = np.column_stack([views["x"], views["y"]])
-    extents, durations = np.zeros((2, len(first)))
+    _, first, inverse = np.unique(views["track"], return_index=True, return_inverse=True)
+    points, extents = np.column_stack([views["x"], views["y"]]), np.zeros(len(first))
     np.maximum.at(extents, inverse, np.hypot(*(points - points[first][inverse]).T))
-    np.maximum.at(
-        durations,
-        inverse,
-        times[views["frame_index"]] - times[views["frame_index"][first]][inverse],
-    )
-    diameter = float(np.median(views["diameter"]))
-    is_long = counts >= MIN_STATIONARY_VIEWS
-    speed = np.median(extents[is_long] / durations[is_long].clip(1)) if is_long.any() else 0
-    is_seed = (
-        is_long & (extents < diameter / 2) & (speed * durations > MIN_TRAVEL_DIAMETERS * diameter)
-    )
-    if is_seed.any():
-        farthest = np.zeros(len(first))
-        np.maximum.at(farthest, inverse, KDTree(points[first][is_seed]).query(points)[0])
-        is_stationary[is_tracked] = (farthest < STATIONARY_RADIUS_DIAMETERS * diameter)[inverse]
+    cell_size = CELL_DIAMETERS * float(np.quantile(views["diameter"], 0.9))
+    is_travelling = (extents > cell_size)[inverse]
+    if is_travelling.mean() < MIN_TRAVELLING_FRACTION:
+        return is_stationary
+    # A cell is occupied for longer than a travelling particle would need to cross two cells.
+    crossing_time = cell_size / np.nanmedian(views["speed"][is_travelling])
+    cells = np.unique(points // cell_size, axis=0, return_inverse=True)[1].ravel()
+    visits = np.unique(np.column_stack([cells, views["frame_index"]])[~is_travelling], axis=0)
+    frame_counts = np.bincount(visits[:, 0], minlength=cells.max() + 1)
+    is_occupied = frame_counts > max(2 * crossing_time, MIN_OCCUPIED_FRACTION * frame_count)
+    if (is_seed := is_occupied[cells] & ~is_travelling).any():
+        is_near = KDTree(points[is_seed]).query(points)[0] < cell_size
+        is_stationary[is_tracked] = (np.bincount(inverse, ~is_near) == 0)[inverse]
     return is_stationary

@@ -68,7 +68,7 @@ def test_each_particle_is_found_and_counts_once(tmp_path, kind, speed, is_dark):
     )
     rows = read_csv(out / "particles.csv")
     counted, identities = [row for row in rows if not row["flag"]], set()
-    for row in counted:
+    for row in (row for row in counted if not row["split"]):
         distances = np.hypot(
             *(
                 np.array(get_centres(int(row["frame"]), speed)) - [float(row["x"]), float(row["y"])]
@@ -110,8 +110,19 @@ def test_other_files_are_never_replaced(tmp_path, capsys):
     recording, out = save_recording(create_frames(), tmp_path, "directory"), tmp_path / "out"
     assert main(["particles", str(recording), f"--out={out}"]) == 0
     (out / "crops/mine.png").touch()
+    files = {path: path.read_bytes() for path in out.rglob("*.*")}
     assert main(["particles", str(recording), f"--out={out}", "--max-frames=1"]) == 0
-    assert len(list(out.glob("crops/*"))) == 5 and (out / "crops/mine.png").exists()
+    assert len(list(out.glob("preview/crops/*"))) == 4
+    assert files == {path: path.read_bytes() for path in files}
+    edited = (out / "tracks.csv").read_text().replace("speed", "speed,notes")
+    (out / "tracks.csv").write_text(edited)
+    assert (
+        main(["particles", str(recording), f"--out={out}", "--region", "0", "80", "200", "90"]) == 0
+    )
+    assert [path.read_text() for path in out.glob("*backup*")] == [edited]
+    rows = read_csv(out / "particles.csv")
+    assert {round(float(row["y"])) for row in rows} == {100, 140}
+    assert len(list(out.glob("crops/*"))) == len(rows) + 1 and (out / "crops/mine.png").exists()
     assert "another recording" in read_usage_error(
         main(["particles", str(recording / "frame0.png"), f"--out={out}"]), capsys
     )
@@ -161,3 +172,49 @@ def test_an_ellipse_is_measured(angle, long_radius, short_radius):
 def test_temporal_median_equals_numpys(count):
     frames = np.random.default_rng(0).integers(256, size=(count, 9, 9), dtype=np.uint8)
     assert (compute_temporal_median(frames) == np.median(frames, axis=0)).all()
+
+
+@HYPOTHESIS_SETTINGS
+@given(st.integers(0, 359), st.integers(7, 21), st.integers(7, 21), st.integers(0, 3))
+def test_two_touching_discs_are_split(angle, first_radius, second_radius, overlap):
+    distance, image = first_radius + second_radius - overlap, np.zeros((140, 140), np.int16)
+    centre = np.rint(70 + distance * np.array([np.cos(angle), np.sin(angle)])).astype(int).tolist()
+    expected = {(70, 70): first_radius, tuple(centre): second_radius}
+    for point, radius in expected.items():
+        cv2.circle(image, point, radius, 100, cv2.FILLED)
+    detections = detect_particles(image, DetectorSettings(50, max_cut_count=5))
+    assert [detection.flag for detection in detections] == ["", ""]
+    for point, radius in expected.items():
+        nearest = min(
+            detections, key=lambda detection: np.hypot(*np.subtract(detection[:2], point))
+        )
+        assert nearest[:3] == pytest.approx((*point, 2 * radius), abs=2)
+
+
+@HYPOTHESIS_SETTINGS
+@given(st.integers(0, 10**6))
+def test_any_outline_can_be_cut(seed):
+    image = (np.random.default_rng(seed).random((24, 24)) < 0.3) * np.int16(100)
+    detections = detect_particles(image, DetectorSettings(50, max_cut_count=5))
+    assert all(0 <= detection.x < 24 and detection.diameter >= 2 for detection in detections)
+
+
+def test_a_users_crops_equal_the_detected_ones(tmp_path):
+    frames = create_frames(is_dark=True)
+    recording = save_recording(frames, tmp_path, "directory")
+    assert main(["particles", str(recording), f"--out={tmp_path}/out"]) == 0
+    save_image(tmp_path / "mine/disc/a.jpg", frames[0][80:117, 5:50])
+    save_image(tmp_path / "mine/disc/empty.png", np.full((30, 30), 200))
+    assert main(["crops", f"{tmp_path}/mine", f"--out={tmp_path}/source"]) == 0
+    (row,) = (
+        r for r in read_csv(tmp_path / "out/particles.csv")[:5] if abs(float(r["y"]) - 100) < 1
+    )
+    (file,) = tmp_path.glob("source/disc/*")
+    actual, expected = (
+        cv2.imread(str(f), 0).astype(int) for f in (file, tmp_path / "out" / row["crop"])
+    )
+    assert (
+        np.abs(actual - expected).mean() < 10
+        and actual.max() == expected.max()
+        and not actual[0].any()
+    )
