@@ -119,6 +119,10 @@ drift: setup ## False alarms and detections of predict's drift check, on each da
 scale: setup ## The default's time and memory on pools of 10,000 and 100,000 images
 	$(BIN)/python -m experiments.speed.scale
 
+gpu-check: dev ## Run the GPU tests, and time MuVo's step and the default (without a GPU, a trial)
+	$(BIN)/pytest -m gpu tests/experiments/test_cuda_graph.py
+	$(BIN)/python -m experiments.speed.gpu_check $(ARGS)
+
 bench: DATA ?= data/shapes-64
 bench: dev ## Speed against baseline code (PHOTOS= class directories of JPEGs; CASES= a subset of jobs)
 	test -f "$(DATA)/manifest.csv" || $(RESHIFT) render --size 64 --out "$(DATA)"

@@ -30,7 +30,7 @@ class TorchBackend:
         self.device = torch.device("cpu" if self.precision in INT8_PRECISIONS else device)
         model.set_precision(self.precision, self.device)
         self.model, self.classes, self.options = model.to(self.device), model.classes, model.options
-        size = max(model.options.size, *(spec.size for spec in model.config.backbones))
+        size = max(model.options.size // 2, *(spec.size for spec in model.config.backbones))
         self.batch_size = hardware.get_worker_batch_size(size, self.device)
         self.summary = hardware.format_device_summary(self.device.type, self.precision)
 

@@ -75,5 +75,6 @@ class FeatureExtractor:
     def _create_encoder(self, spec: BackboneSpec) -> FrozenEncoder:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.config.seed)
-            backbone = create_backbone(spec, find_initial_weights(spec, self.config))
+            weights = find_initial_weights(spec, self.config)
+            backbone = create_backbone(spec, weights, is_mapped=self.uses_hub_weights)
         return FrozenEncoder(backbone, spec.size)

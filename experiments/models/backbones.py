@@ -18,13 +18,35 @@ RESNET_STAGE_COUNT = 4
 
 
 class SkipWeightInit(TorchFunctionMode):
-    """Random initialisation takes longer than loading the file that overwrites it."""
+    """Initialising and copying weights takes several times as long as reading them.
 
-    INIT_FUNCTIONS = ("uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "erfinv_")
+    With `shares_memory`, a parameter takes a loaded tensor's memory, which may be a mapped file.
+    """
+
+    RANDOM_FUNCTIONS = ("uniform_", "normal_", "kaiming_uniform_", "kaiming_normal_", "erfinv_")
+    SCALING_FUNCTIONS = ("mul_", "add_", "clamp_")  # The rest of a truncated normal distribution.
+
+    def __init__(self, shares_memory: bool = False) -> None:
+        super().__init__()
+        self.shares_memory = shares_memory
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in self.INIT_FUNCTIONS:
+        name = getattr(func, "__name__", "")
+        if name in self.RANDOM_FUNCTIONS:
             return args[0] if args else kwargs["tensor"]
+        is_parameter = bool(args) and isinstance(args[0], nn.Parameter)
+        if is_parameter and name in self.SCALING_FUNCTIONS:
+            return args[0]
+        if name == "__deepcopy__" and not is_parameter:  # timm copies a config's state dict.
+            return args[0]
+        if (
+            is_parameter
+            and name == "copy_"
+            and self.shares_memory
+            and args[0].shape == args[1].shape
+        ):
+            args[0].data = args[1].to(args[0].dtype).contiguous()
+            return args[0]
         return func(*args, **(kwargs or {}))
 
 
@@ -34,9 +56,14 @@ def find_initial_weights(spec: BackboneSpec, config: RunConfig) -> Path | None:
     return fetch_weights(spec.name, parse_pins(config.weight_pins).get(spec.name))
 
 
-def create_backbone(spec: BackboneSpec, weights: Path | None = None) -> nn.Module:
-    """Without `weights` the initialisation is random. With them, every tensor must match."""
-    backbone = _create_full_backbone(spec, weights)
+def create_backbone(
+    spec: BackboneSpec, weights: Path | None = None, is_mapped: bool = False
+) -> nn.Module:
+    """Without `weights` the initialisation is random. With them, every tensor must match.
+
+    If `is_mapped`, the file must not change while the network exists.
+    """
+    backbone = _create_full_backbone(spec, weights, is_mapped)
     if spec.stage_count:
         if not isinstance(backbone, ResNet):
             raise InputError(f"/{spec.stage_count} cuts only a ResNet, which {spec.name} is not.")
@@ -47,7 +74,7 @@ def create_backbone(spec: BackboneSpec, weights: Path | None = None) -> nn.Modul
     return backbone
 
 
-def _create_full_backbone(spec: BackboneSpec, weights: Path | None) -> nn.Module:
+def _create_full_backbone(spec: BackboneSpec, weights: Path | None, is_mapped: bool) -> nn.Module:
     config = get_pretrained_config(spec.name)
     options: dict[str, Any] = {"img_size": spec.size} if config.fixed_input_size else {}
     if weights is None:
@@ -58,7 +85,7 @@ def _create_full_backbone(spec: BackboneSpec, weights: Path | None) -> nn.Module
         state = _select_backbone_tensors(timm.models.load_state_dict(str(weights)), names, config)
         # timm loads strictly only if the file's class count equals the model's.
         overlay = {"state_dict": state, "num_classes": 0, "label_offset": 0}
-        with SkipWeightInit():
+        with SkipWeightInit(shares_memory=is_mapped):
             return timm.create_model(spec.name, True, None, overlay, num_classes=0, **options)
     except Exception as error:  # Unpickling can raise any type.
         cause = " ".join(str(error).split())[:400]

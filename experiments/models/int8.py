@@ -37,9 +37,10 @@ class Int8Linear(nn.Module):
         self.bias = torch.zeros(len(self.weight)) if layer.bias is None else layer.bias.detach()
         self.bias = self.bias.to(dtype)
         self._rotation = create_rotation().to(dtype)  # Its entries are exact in bf16.
-        weight = _rotate_blocks(self.weight, self._rotation.float())
-        self._scales = _compute_scales(weight, MAX_WEIGHT)
-        quantised = weight.div_(self._scales).round_().to(torch.int8)
+        weight = _rotate_blocks(self.weight.to(dtype), self._rotation)
+        scales = _compute_scales(weight, MAX_WEIGHT)
+        quantised = weight.div_(scales).round_().to(torch.int8)
+        self._scales = scales.flatten().float()
         self._packed = torch.ops.onednn.qlinear_prepack(quantised, None)
         self._zero_points = torch.zeros(len(weight), dtype=torch.long)
 
@@ -49,7 +50,7 @@ class Int8Linear(nn.Module):
         quantised = tokens.div_(scales).round_().to(torch.int8).view(torch.uint8).add_(ZERO_POINT)
         products = torch.ops.onednn.qlinear_pointwise(
             *(quantised, 1.0, ZERO_POINT),  # The inputs, with their scale and zero point.
-            *(self._packed, self._scales.flatten(), self._zero_points),
+            *(self._packed, self._scales, self._zero_points),
             *(None, 1.0, 0, inputs.dtype, "none", [], ""),  # No bias, rounding or activation.
         )
         return torch.addcmul(self.bias, products, scales, out=products).view(*inputs.shape[:-1], -1)

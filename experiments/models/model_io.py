@@ -78,7 +78,10 @@ class InferenceModel(nn.Module):
         self.is_frozen, self.uses_autocast = state["architecture"] == "centred", False
         specs, self.fine_tuned_state = config.backbones, state.get("fine_tuned")
         files = [None if "encoder" in state else find_initial_weights(s, config) for s in specs]
-        backbones = [(create_backbone(s, f), s.size) for s, f in zip(specs, files, strict=True)]
+        backbones = [
+            (create_backbone(s, f, is_mapped=True), s.size)
+            for s, f in zip(specs, files, strict=True)
+        ]
         if self.is_frozen:
             self.encoder = ConcatEncoder(FrozenEncoder(*backbone) for backbone in backbones)
             if "encoder" in state:

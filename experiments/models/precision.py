@@ -30,6 +30,7 @@ Kernel = Callable[[], object]
 MEASUREMENT_VERSION = 1
 CPU_INFO = Path("/proc/cpuinfo")
 WINOGRAD = "winograd"  # A kernel for training in float32.
+BLOCK_COUNT = 12
 ROUND_COUNT = 5
 MAX_SLOWDOWN = 3  # A kernel this much slower than the fastest is not timed again.
 MIN_SPEED_UP = 1.08  # Below this, the more exact kernel is kept.
@@ -67,6 +68,9 @@ def select_precision(
     seconds = load_timings(workload)
     if WINOGRAD in seconds:
         seconds["32"] = min(seconds["32"], seconds[WINOGRAD])
+    for name, float_name in zip(INT8_PRECISIONS, ("32", "bf16"), strict=True):
+        if name in seconds:  # The first block stays in floating point.
+            seconds[name] += (seconds[float_name] - seconds[name]) / BLOCK_COUNT
     best: Precision = "32"
     candidates: tuple[Precision, ...] = ("bf16", *INT8_PRECISIONS) if allow_int8 else ("bf16",)
     for name in candidates:

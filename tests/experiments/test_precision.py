@@ -134,7 +134,7 @@ def test_pooling_first_changes_no_output_gradient_or_key(name, swapped):
 @pytest.mark.parametrize(
     ("costs", "expected"),
     [
-        ({"32": 10, "bf16": 19, "int8": 6, "int8-bf16": 9}, "int8"),  # bf16 without AMX
+        ({"32": 10, "bf16": 19, "int8": 6, "int8-bf16": 7}, "int8"),  # bf16 without AMX
         ({"32": 10, "bf16": 2, "int8": 6, "int8-bf16": 1.9}, "bf16"),
         ({"32": 10, "bf16": 4, "int8": 6, "int8-bf16": 3}, "int8-bf16"),
         ({"32": 10, "bf16": 90, "int8": 11, "int8-bf16": 40}, "32"),
