@@ -76,7 +76,7 @@ class MuvoModule(MultiUpdateModule):
         self.accuracy = MulticlassAccuracy(num_classes, average="micro", ignore_index=-1)
 
     @classmethod
-    def load_from_checkpoint(cls, *arguments: Any, **options: Any) -> Self:  # type: ignore[override]
+    def load_from_checkpoint(cls, *arguments: Any, **options: Any) -> Self:
         """The checkpoint has the weights, so none are downloaded."""
         return super().load_from_checkpoint(*arguments, **{"pretrained": False, **options})
 

@@ -1,14 +1,18 @@
 """Run the command line in this process, on the tiny data set."""
 
 import json
+import shutil
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import torch
 from pytorch_lightning.callbacks import LambdaCallback
 
+from datamodules.io.csv_files import write_csv
 from experiments.cli.main import main
 from experiments.runner import adapt
+from tests.helpers import read_csv
 
 TINY_OPTIONS = (
     *("--backbone", "test_resnet", "--pretrained", "false", "--precision", "32"),
@@ -67,3 +71,22 @@ def read_usage_error(exit_status, capsys):
     assert exit_status == 2
     assert len(lines) == 1, lines
     return lines[0]
+
+
+def complete_audit(subject, directory, *options, wrong_paths=()):
+    """Answer each row with its image's directory name."""
+    assert main(["audit", str(subject), *options]) == 0
+    paths = [row["path"] for row in read_csv(directory / "audit.csv")]
+    rows = [(p, "unknown" if p in wrong_paths else Path(p).parent.name) for p in paths]
+    write_csv(directory / "audit.csv", ("path", "label"), rows)
+    assert main(["audit", str(subject), *options]) == 0
+    return json.loads((directory / "audit.json").read_text())
+
+
+def extract_fixture(name, directory):
+    shutil.unpack_archive(Path(__file__).with_name("fixtures") / f"{name}.tar.xz", directory)
+
+
+def read_stored_arguments(name, run):
+    """Return the command that wrote a stored run of an extracted fixture."""
+    return [*json.loads(Path(name, "arguments.json").read_text()), f"--out={run}"]

@@ -1,6 +1,5 @@
 """Real processes, forked from a server that has done the slow imports."""
 
-import gc
 import importlib
 import multiprocessing
 import os
@@ -14,14 +13,11 @@ import huggingface_hub.constants
 from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.utilities import rank_zero_only
 
-from experiments.cli.process_setup import GC_THRESHOLD
 from tests.cli import run_with_callbacks
 
 SERVER = multiprocessing.get_context("forkserver")
-SERVER.set_forkserver_preload(["tests.processes"])
+SERVER.set_forkserver_preload(["tests.preload"])
 TIMEOUT_SECONDS = 120
-gc.freeze()  # A collection would otherwise scan the imports, and copy their pages in each fork.
-gc.set_threshold(GC_THRESHOLD)
 
 
 class CliProcess:
@@ -134,5 +130,4 @@ def run_two_ranks(script, *arguments):
         ScriptProcess(script, *arguments, variables=shared | {"RANK": rank, "LOCAL_RANK": rank})
         for rank in "01"
     ]
-    for process in processes:
-        process.require_success()
+    return "".join(process.require_success() for process in processes)

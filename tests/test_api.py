@@ -105,7 +105,8 @@ def run_script(tmp_path):
 
 
 STATE_SCRIPT = """
-import logging, os, random, signal, warnings
+import gc, logging, os, random, signal, warnings
+gc.disable()  # Collections would slow the imports.
 import numpy as np, PIL.Image, experiments
 
 def get_process_state():
@@ -198,7 +199,7 @@ sys.argv[1:] = ["fit", "--config", "muvo.yaml"]
 """
     configuration = re.search(r"```yaml\n(.*?)```", MANUAL, re.S)[1]
     (tmp_path / "muvo.yaml").write_text(configuration.replace("resnet18.tv_in1k", SMALL_BACKBONE))
-    run_script(EXAMPLES[4] + checks + EXAMPLES[6], is_forked=False)
+    run_script("import gc; gc.disable()\n" + EXAMPLES[4] + checks + EXAMPLES[6], is_forked=False)
     assert max(len(example.splitlines()) for example in EXAMPLES) < 30
     (file,) = tmp_path.glob("lightning_logs/*/checkpoints/*.ckpt")
     checkpoint = torch.load(file)

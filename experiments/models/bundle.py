@@ -24,7 +24,7 @@ COPY_BUFFER_BYTES = 2**22
 
 def list_bundled_backbones(extra: Sequence[str] = ()) -> list[str]:
     """Those of every method and preset."""
-    texts = [DEFAULT_BACKBONES, RunConfig().fine_tune_backbone, *extra]
+    texts: list[str | None] = [DEFAULT_BACKBONES, RunConfig().fine_tune_backbone, *extra]
     for spec in METHODS.values():
         texts += [values.get("backbone") for values in (spec.defaults, *spec.presets.values())]
     specs = (spec for text in filter(None, texts) for spec in parse_backbones(text, 224))

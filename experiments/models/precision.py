@@ -149,7 +149,7 @@ def create_inference_kernels() -> dict[str, Kernel]:
 def create_training_kernels() -> dict[str, Kernel]:
     """Both passes through one of a ResNet's middle layers."""
     layers = nn.Conv2d(128, 128, 3, padding=1, bias=False), nn.BatchNorm2d(128), nn.ReLU()
-    network = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = nn.Sequential(*layers).to(memory_format=torch.channels_last)
     maps = torch.randn(24, 128, 16, 16).to(memory_format=torch.channels_last).requires_grad_()
 
     def run_passes(network: nn.Module, is_bf16: bool) -> None:

@@ -186,7 +186,11 @@ def _iterate_deep_samples(files: Sequence[Path]) -> Iterator[np.ndarray]:
             if isinstance(page, Page) and page.has_high_bit_depth:
                 with suppress(Exception):  # It is reported in its turn.
                     image = readers.read_page(page)[0]
-                    yield image.values if isinstance(image, Samples) else np.atleast_3d(image)
+                    yield (
+                        image.values
+                        if isinstance(image, Samples)
+                        else np.atleast_3d(np.asarray(image))
+                    )
 
 
 def _read_images(path: Path) -> Iterator[Frame]:

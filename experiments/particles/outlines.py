@@ -23,7 +23,7 @@ def find_notches(contour: np.ndarray) -> list[Notch]:
         return []
     hull = np.sort(cv2.convexHull(contour, returnPoints=False), axis=0)
     defects = cv2.convexityDefects(contour, hull)
-    rows = [] if defects is None else defects.reshape(-1, 4).tolist()
+    rows: list[list[int]] = [] if defects is None else defects.reshape(-1, 4).tolist()
     return [Notch(depth / 256, index) for _, _, index, depth in rows]
 
 

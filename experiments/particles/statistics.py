@@ -39,7 +39,11 @@ def round_significant(value: float, digit_count: int = 4) -> float:
 
 
 def create_estimate(value: float, interval: np.ndarray | None) -> Estimate:
-    bounds = None if interval is None else tuple(map(round_significant, interval))
+    bounds = (
+        None
+        if interval is None
+        else (round_significant(interval[0]), round_significant(interval[1]))
+    )
     return Estimate(value=round_significant(value), interval=bounds)
 
 

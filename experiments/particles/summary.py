@@ -66,7 +66,7 @@ def create_summary(
 ) -> Summary:
     config, extraction, census = results.config, results.extraction, results.census
     detector, score = extraction.detector, extraction.tracker.link_score
-    settings = {"recording": recording, "version": version("reshift")}
+    settings: dict[str, object] = {"recording": recording, "version": version("reshift")}
     settings |= TypeAdapter(ParticleConfig).dump_python(config, mode="json")
     settings |= {
         "background": "temporal" if detector.is_temporal else "spatial",

@@ -67,7 +67,8 @@ class Video:
         OpenCV would rescale such frames silently.
         """
         times: list[float] = []
-        sizes, checked_index = {}, -SIZE_CHECK_INTERVAL
+        sizes: dict[tuple[int, int], int] = {}
+        checked_index = -SIZE_CHECK_INTERVAL
         with _open_capture(self.file.open("rb"), cv2.CAP_PROP_FORMAT, -1) as capture:
             while (packet := capture.read()[1]) is not None:
                 if (

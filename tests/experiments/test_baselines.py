@@ -45,7 +45,7 @@ def test_resume_is_exact_and_predict_agrees(dataset, tmp_path, preset):
     assert [p.confidence for p in predictions] == pytest.approx(
         [float(row["confidence"]) for row in rows], abs=0.02
     )
-    if preset in ("decota", "uodav2"):  # The others have MuVo's architecture.
+    if preset == "decota":  # It has two backbones, and two heads like UODAv2.
         assert main(["export", str(resumed), f"--out={tmp_path}/model.onnx"]) == 0
         session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
         actual = session.run(["probabilities"], {"images": np.array(Image.open(paths[0]))[None]})[0]

@@ -32,7 +32,13 @@ def test_a_sweep_skips_finished_runs_and_reports(tmp_path):
             )
     out = tmp_path / "runs"
     command = ["benchmark", "coil20", f"--data={tmp_path / 'coil'}", f"--out={out}", *TINY_OPTIONS]
-    command += ["--image-size=32", "--steps=9", "--rounds=1", "--review.confidence=0"]
+    command += [
+        "--image-size=32",
+        "--steps=9",
+        "--rounds=1",
+        "--review.confidence=0",
+        "--review.tries=1",
+    ]
     command += ["--variants", "tsne-r1", "--seeds", "0"]
     assert main(command) == 0
     first = (out / "tsne-r1/seed0/result.json").read_text()

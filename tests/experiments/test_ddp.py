@@ -17,11 +17,13 @@ from tests.cli import (
 )
 from tests.experiments.test_cluster import create_variables
 from tests.helpers import read_csv
-from tests.processes import ScriptProcess
+from tests.processes import ScriptProcess, run_two_ranks
 
 # The command line. Each rank saves its latest state beside this script, and sends itself a signal
 # if the file `signal` has its epoch and rank.
 SCRIPT = """
+import gc
+gc.disable()  # Collections would double the time of the imports.
 import os, sys, torch
 from pathlib import Path
 from pytorch_lightning.callbacks import LambdaCallback
@@ -57,7 +59,11 @@ def run_ddp(tmp_path):
     return run
 
 
-def test_muvo_matches_one_process_after_kills_and_a_world_size_change(dataset, tmp_path, run_ddp):
+def test_muvo_matches_one_process_after_kills_and_a_world_size_change(
+    dataset, tmp_path, run_ddp, monkeypatch
+):
+    for name, value in create_variables(task_count=1).items():  # As under `sbatch --ntasks=1`.
+        monkeypatch.setenv(name, value)
     # Without BatchNorm, and with every other class a negative, the world size has no effect.
     (dataset / "few.csv").write_text("path,label\nred/red0.png,red\nblue/blue0.png,blue\n")
     method = (
@@ -108,14 +114,12 @@ def test_api_runs_the_default_on_two_ranks_and_counts_each_image_once(dataset, t
     assert result.hardware["devices"] == 2
 
 
-def test_peer_review_labels_and_counts_each_image_once(dataset, tmp_path, run_ddp, monkeypatch):
-    for name, value in create_variables(task_count=1).items():  # As under `sbatch --ntasks=1`.
-        monkeypatch.setenv(name, value)
+def test_peer_review_labels_and_counts_each_image_once(dataset, tmp_path, run_ddp):
     # Testing on the pool lets labels.csv verify the accuracy. 72 px gives several batches.
     (dataset / "target/red/red0.png").unlink()
     options = ["--image-size=72", f"--test={dataset / 'target'}", "--rounds=1"]
-    status, output = run_ddp(build_adapt_arguments(dataset, tmp_path / "run", *options))
-    assert status == 0, output
+    arguments = build_adapt_arguments(dataset, tmp_path / "run", *options, "--devices=2")
+    output = run_two_ranks(tmp_path / "command.py", *arguments)
     assert output.count("Finished in") == 1 and "rank 1 finished" in output
     rows, result = read_csv(tmp_path / "run/labels.csv"), read_result(tmp_path / "run")
     assert len(rows) == 59

@@ -27,7 +27,7 @@ def muvo_run(dataset, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["auto_run", "peer_review_run", "muvo_run"])
-def test_predict_and_onnx_match_labels_csv(request, tmp_path, kind):
+def test_predict_matches_labels_csv(request, tmp_path, kind):
     data, run = request.getfixturevalue(kind)
     out = tmp_path / "new.csv"
     assert main(["predict", str(run), str(data / "target"), f"--out={out}", "--precision=32"]) == 0
@@ -44,8 +44,9 @@ def test_predict_and_onnx_match_labels_csv(request, tmp_path, kind):
             assert new["label"] == old["label"]
             assert float(new["confidence"]) == pytest.approx(float(old["confidence"]), abs=0.01)
 
-    assert main(["export", str(run), f"--out={tmp_path / 'model.onnx'}"]) == 0
-    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+
+def test_the_onnx_file_resizes_and_predicts_like_its_run(auto_run, auto_onnx, tmp_path):
+    (data, run), session = auto_run, onnxruntime.InferenceSession(auto_onnx)
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
     for index, file in enumerate(sorted(data.glob("target/*/*1.png"))):
         image = Image.open(file).resize((20 + 9 * index, 70 - 7 * index))

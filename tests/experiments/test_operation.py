@@ -15,7 +15,7 @@ from datamodules.io.csv_files import write_csv
 from experiments.artifacts.labels import LabelledImage
 from experiments.audit.evaluation import AuditedLabels
 from experiments.cli.main import main
-from tests.cli import read_result, read_usage_error
+from tests.cli import complete_audit, read_result, read_usage_error
 from tests.helpers import COLOURS, create_picture, read_csv, save_image
 
 
@@ -24,30 +24,18 @@ def run(auto_run, tmp_path):
     return shutil.copytree(auto_run[1], tmp_path / "run", ignore=shutil.ignore_patterns("wandb"))
 
 
-def complete_audit(subject, directory, *options, wrong_paths=()):
-    assert main(["audit", str(subject), *options]) == 0
-    paths = [row["path"] for row in read_csv(directory / "audit.csv")]
-    rows = [(p, "unknown" if p in wrong_paths else Path(p).parent.name) for p in paths]
-    write_csv(directory / "audit.csv", ("path", "label"), rows)
-    assert main(["audit", str(subject), *options]) == 0
-    return json.loads((directory / "audit.json").read_text())
-
-
 def predict_rows(model, images, file, *options):
     assert main(["predict", str(model), str(images), f"--out={file}", *options]) == 0
     return read_csv(file)
 
 
-def test_the_threshold_selects_the_certified_images(auto_run, run, tmp_path):
-    target, file = auto_run[0] / "target", tmp_path / "pool.csv"
-    assert "above_threshold" not in predict_rows(run, target, file)[0]
-    labels = sorted(read_csv(run / "labels.csv"), key=lambda row: float(row["confidence"]))
-    audit = complete_audit(run, run, wrong_paths={row["path"] for row in labels[:20]})
-    threshold = audit["threshold"]["confidence"]
+def test_the_threshold_selects_the_certified_images(auto_run, audited_run, auto_onnx, tmp_path):
+    target, file, run = auto_run[0] / "target", tmp_path / "pool.csv", audited_run
+    assert "above_threshold" not in predict_rows(auto_run[1], target, file)[0]
+    threshold = json.loads((run / "audit.json").read_text())["threshold"]["confidence"]
     certified = {row["path"] for row in read_csv(run / "certified.csv")}
     assert 25 <= len(certified) <= 40
-    assert main(["export", str(run), f"--out={tmp_path}/model.onnx"]) == 0
-    for model in (run, tmp_path / "model.onnx"):
+    for model in (run, auto_onnx):
         rows = predict_rows(model, target, file, "--precision=32", "--probabilities")
         for row in rows:
             if abs(float(row["confidence"]) - threshold) > 0.01:  # Training rounds features.

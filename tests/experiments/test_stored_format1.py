@@ -1,7 +1,6 @@
 """Files written by the release that defines format 1: see tests/fixtures/write_format1.py."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,13 @@ import tests.fixtures.micro_backbone  # noqa: F401
 from datamodules import ShapesDataModule
 from experiments.cli.main import main
 from experiments.deploy.predict import predict
-from tests.cli import load_checkpoint, read_result, record_steps
+from tests.cli import (
+    extract_fixture,
+    load_checkpoint,
+    read_result,
+    read_stored_arguments,
+    record_steps,
+)
 from tests.helpers import read_csv
 
 METHODS = ("auto", "peerreview", "muvo", "source-only")
@@ -19,12 +24,8 @@ METHODS = ("auto", "peerreview", "muvo", "source-only")
 
 @pytest.fixture(autouse=True)
 def extract_archive(tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures/format1.tar.xz", tmp_path)
+    extract_fixture("format1", tmp_path)
     monkeypatch.chdir(tmp_path)
-
-
-def read_arguments(method, run):
-    return [*json.loads(Path(method, "arguments.json").read_text()), f"--out={run}"]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -43,7 +44,7 @@ def test_interrupted_run_resumes_as_in_the_release(method):
     stored_rows, expected_rows = (
         read_csv(path / "metrics.csv") for path in (run, run.with_name("finished"))
     )
-    steps = record_steps(read_arguments(method, run))
+    steps = record_steps(read_stored_arguments(method, run))
     rows, count = read_csv(run / "metrics.csv"), len(stored_rows)
     assert steps == list(range(int(stored_rows[-1]["step"]), int(rows[-1]["step"])))
     assert [{k: row[k] for k in stored_rows[0]} for row in rows[:count]] == stored_rows
@@ -66,7 +67,7 @@ def test_final_checkpoint_reproduces_the_outputs_without_training(method):
     run = Path(method, "finished")
     expected, expected_rows = read_result(run), read_csv(run / "labels.csv")
     (run / "result.json").unlink()
-    assert record_steps([*read_arguments(method, run), "--report=true"]) == []
+    assert record_steps([*read_stored_arguments(method, run), "--report=true"]) == []
     actual = read_result(run)
     for key in ("test", "test_confusion", "rounds", "stopped_because", "images"):
         assert actual.get(key) == expected.get(key), key
@@ -79,7 +80,7 @@ def test_final_checkpoint_reproduces_the_outputs_without_training(method):
 def test_finished_runs_can_be_compared_and_reviewed():
     assert main(["report", *(f"{method}/finished" for method in METHODS)]) == 0
     assert len(Path("report/results.md").read_text().splitlines()) == 4 + len(METHODS)
-    assert main([*read_arguments("muvo", "joined"), "--reviewed=auto/finished"]) == 0
+    assert main([*read_stored_arguments("muvo", "joined"), "--reviewed=auto/finished"]) == 0
 
 
 def test_run_that_ablated_a_removed_reviewer_opens():
@@ -100,10 +101,10 @@ def test_rendered_set_loads_and_needs_no_rendering(capsys):
 
 def test_unmatched_checkpoint_state_is_an_error():
     run = Path("auto/interrupted")
-    assert main(read_arguments("auto", run)) == 0
+    assert main(read_stored_arguments("auto", run)) == 0
     (run / "result.json").unlink()
     checkpoint = load_checkpoint(run)
     checkpoint["callbacks"]["Renamed"] = checkpoint["callbacks"].pop("SelfTrainingCallback")
     torch.save(checkpoint, run / "checkpoints/last.ckpt")
     with pytest.raises(RuntimeError, match=r"needs a migration.*Renamed"):
-        main(read_arguments("auto", run))
+        main(read_stored_arguments("auto", run))

@@ -11,8 +11,13 @@ import torch
 import tests.fixtures.micro_backbone  # noqa: F401
 from experiments.cli.main import main
 from experiments.deploy.predict import predict
-from experiments.particles.extraction import METADATA_NAME
-from tests.cli import read_result, read_usage_error, record_steps
+from tests.cli import (
+    extract_fixture,
+    read_result,
+    read_stored_arguments,
+    read_usage_error,
+    record_steps,
+)
 from tests.helpers import read_csv
 
 RUNS = ("auto", "fine-tuned", "peerreview", "muvo")
@@ -21,12 +26,8 @@ MOVED_INPUTS = ["--source=data/source", "--target=data/target", "--labels=data/l
 
 @pytest.fixture(autouse=True)
 def extract_archive(tmp_path, monkeypatch):
-    shutil.unpack_archive(Path(__file__).parents[1] / "fixtures/format2.tar.xz", tmp_path)
+    extract_fixture("format2", tmp_path)
     monkeypatch.chdir(tmp_path)
-
-
-def read_arguments(name, run):
-    return [*json.loads(Path(name, "arguments.json").read_text()), f"--out={run}"]
 
 
 @pytest.mark.parametrize(
@@ -43,8 +44,8 @@ def test_model_predicts_as_in_the_release(model):
 @pytest.mark.parametrize("name", RUNS)
 def test_interrupted_run_finishes_and_a_finished_one_is_left_alone(name):
     interrupted, finished = Path(name, "interrupted"), Path(name, "finished")
-    assert record_steps(read_arguments(name, finished)) == []
-    steps = record_steps(read_arguments(name, interrupted))
+    assert record_steps(read_stored_arguments(name, finished)) == []
+    steps = record_steps(read_stored_arguments(name, interrupted))
     assert steps[0] > 0 or read_result(finished)["method"] == "auto"  # Its recipe has changed.
     actual, expected = (read_csv(run / "labels.csv") for run in (interrupted, finished))
     assert sum(a["label"] == e["label"] for a, e in zip(actual, expected, strict=True)) >= 20
@@ -81,7 +82,10 @@ def test_replaced_images_are_noticed_without_stored_digests(capsys):
 
 
 def test_particle_analysis_can_be_repeated():
-    expected, marker = read_csv(Path("particles/particles.csv")), Path("particles", METADATA_NAME)
+    expected, marker = (
+        read_csv(Path("particles/particles.csv")),
+        Path("particles", "recording.json"),
+    )
     moved = json.loads(marker.read_text()) | {"recording": str(Path("data/frames").resolve())}
     marker.write_text(json.dumps(moved))
     assert main(["particles", "data/frames", "--out=particles", "--run=auto/model.onnx"]) == 0

@@ -1,5 +1,6 @@
 import json
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
@@ -81,6 +82,7 @@ def test_views_vote_on_a_particles_class(tmp_path, monkeypatch):
         k: v["count"] for k, v in json.loads((out / "summary.json").read_text())["classes"].items()
     } == {name: 4}
     assert "=&lt;b&gt;é" in (out / "report.html").read_text(encoding="utf-8")
+    assert ElementTree.parse(out / "distributions.svg").getroot().tag.endswith("svg")
     assert [row["label"] for row in read_csv(out / "tracks.csv")] == [f"'{name}"] * 4
 
 
@@ -101,7 +103,7 @@ def test_independent_frames_are_not_linked_and_do_not_vote(tmp_path, monkeypatch
     assert "Tracking failed" in (out / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_real_run_labels_the_crops(auto_run, tmp_path):
+def test_a_real_run_labels_the_crops(auto_run, tmp_path, skip_report):
     recording = save_recording(create_frames()[:2], tmp_path, "directory")
     assert main(["particles", str(recording), f"--out={tmp_path}/out", f"--run={auto_run[1]}"]) == 0
     assert all(

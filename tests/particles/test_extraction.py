@@ -12,6 +12,7 @@ from tests.cli import read_usage_error
 from tests.helpers import HYPOTHESIS_SETTINGS, read_csv, save_image
 
 FRAME_COUNT = 24
+pytestmark = pytest.mark.usefixtures("skip_report")
 
 
 def get_centres(index, speed):

@@ -12,17 +12,13 @@ import tifffile
 from PIL import Image
 
 from experiments.cli.main import main
-from experiments.particles import command, frames
+from experiments.particles import frames
 from tests.cli import read_usage_error
 from tests.helpers import read_csv
 
 VIDEOS = Path(__file__).parents[1] / "fixtures/videos"
 FRAME_COUNT, SPEED, DIAMETER = 30, 3, 11.3
-
-
-@pytest.fixture(autouse=True)
-def skip_report(monkeypatch):
-    monkeypatch.setattr(command, "write_particle_report", lambda *_: None)
+pytestmark = pytest.mark.usefixtures("skip_report")
 
 
 def create_frame(index, background=200.0, foreground=60.0, noise=2.0, dtype=np.uint8):
