@@ -1,6 +1,6 @@
 """Algorithm 1. The baselines are the same module with other loss terms."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -38,7 +38,8 @@ class MuvoModule(MultiUpdateModule):
         self,
         backbone: str | nn.Module,
         num_classes: int,
-        config: MuvoConfig | Mapping[str, Any] | None = None,
+        # With the dict first, LightningCLI adds no defaults, which would override the preset.
+        config: dict[str, Any] | MuvoConfig | None = None,
         extra_terms: Iterable[LossTerm] = (),
         steps: int | None = None,
         pretrained: bool = True,
@@ -57,6 +58,7 @@ class MuvoModule(MultiUpdateModule):
         config = asdict(self.config)  # Checkpoints must load with `weights_only=True`.
         ignored = ["extra_terms", "optimizer", "scheduler"]
         self.save_hyperparameters(ignore=[*ignored, "backbone"] if callable(backbone) else ignored)
+        self.hparams["config"] = config  # LightningCLI would store it without the preset's values.
         if isinstance(backbone, str):
             backbone = timm.create_model(backbone, pretrained, num_classes=0)
             feature_dim = getattr(backbone, "head_hidden_size", None)

@@ -9,7 +9,7 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageFile
 from PIL.PngImagePlugin import PngInfo
 
 from datamodules.io.decoding import DecodeOptions
@@ -174,11 +174,12 @@ def test_operating_system_errors_are_not_cached(dataset, monkeypatch):
     def raise_error(*_):
         raise OSError(errno.EIO, "Input/output error")
 
-    def load_unless_in_pool(image, load=Image.Image.load):
-        return raise_error() if "target/red" in getattr(image, "filename", "") else load(image)
+    def load_unless_in_pool(image, load=ImageFile.ImageFile.load):
+        path = getattr(image.fp, "name", "")
+        return raise_error() if "target/red" in path else load(image)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Image.Image, "load", load_unless_in_pool)
+        patch.setattr(ImageFile.ImageFile, "load", load_unless_in_pool)
         assert len(load_splits(dataset).skipped) == 20
     assert load_splits(dataset).skipped == {}
 

@@ -128,4 +128,4 @@ def test_changes_that_would_void_the_guarantee_are_refused(run, capsys):
     (run / "audit.csv").write_text(f"path,label\n{other},red\n")
     assert "not in the random sample" in read_usage_error(main(["audit", str(run)]), capsys)
     (run / "labels.csv").write_text((run / "labels.csv").read_text().replace(",red,", ",blue,", 1))
-    assert "has changed" in read_usage_error(main(["audit", str(run)]), capsys)
+    assert "have changed" in read_usage_error(main(["audit", str(run)]), capsys)
