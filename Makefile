@@ -114,7 +114,7 @@ robustness: setup ## The default's frozen stage on perturbed pools, with each da
 drift: DATA ?= data
 drift: setup ## False alarms and detections of predict's drift check, on each data set in DATA
 	$(BIN)/python -m experiments.benchmarks.drift "$(DATA)" "$(RUNS)/$@" --seeds $(SEEDS) \
-		$(if $(TASK),--tasks $(TASK))
+		$(if $(TASK),--tasks $(TASK)) $(ARGS)
 
 scale: setup ## The default's time and memory on pools of 10,000 and 100,000 images
 	$(BIN)/python -m experiments.speed.scale

@@ -14,6 +14,7 @@ from datamodules.io.decoding import decode_images
 from datamodules.io.readers import list_pages
 from experiments.benchmarks.leaderboard_tasks import LabelledFiles, LeaderboardTask, discover_tasks
 from experiments.config.resolve import resolve_config
+from experiments.config.schema import Precision
 from experiments.console import create_console
 from experiments.deploy.predict import Predictor
 from experiments.drift import monitor
@@ -42,8 +43,9 @@ class ScoredImages(NamedTuple):
 
 
 class DriftStudy:
-    def __init__(self, model: Path, seed: int) -> None:
-        self.backend, self.rng = Predictor(model).backend, np.random.default_rng(seed)
+    def __init__(self, model: Path, seed: int, precision: Precision) -> None:
+        self.backend = Predictor(model, precision=precision).backend
+        self.rng = np.random.default_rng(seed)
         assert self.backend.drift_reference
         self.reference = self.backend.drift_reference
 
@@ -72,7 +74,9 @@ class DriftStudy:
                 for index in self.rng.permutation(len(images.sums))[:count]
             ]
             sums = reduce(BatchSums.merge, batch)
-            causes = monitor.detect_drift(self.reference, sums, self.backend.classes).causes
+            causes = monitor.detect_drift(
+                self.reference, sums, self.backend.classes, self.backend.has_run_precision
+            ).causes
             alarms.append(any(code in ("", cause.code) for cause in causes))
         return mean(alarms)
 
@@ -89,7 +93,12 @@ class DriftStudy:
 
 
 def measure_task(
-    task: LeaderboardTask, foreign: LabelledFiles, directory: Path, seed: int, corrupts: bool
+    task: LeaderboardTask,
+    foreign: LabelledFiles,
+    directory: Path,
+    seed: int,
+    corrupts: bool,
+    precision: Precision,
 ) -> dict[str, float | None]:
     """The run lacks a quarter of the classes, and a third of the other pool images."""
     rng, classes = np.random.default_rng(seed), sorted(set(task.pool.values()))
@@ -104,7 +113,7 @@ def measure_task(
     config = resolve_config({"source": paths["source"], "target": paths["target"]} | options)
     launch_run(config, directory / "run", create_console(quiet=True))
 
-    study = DriftStudy(directory / "run", seed)
+    study = DriftStudy(directory / "run", seed, precision)
     clean = study.score_images(images := study.load_images(held_out))
     rates: dict[str, float | None] = {"False alarms": study.measure_alarm_rate((clean, BATCH_SIZE))}
     true_labels = np.array([task.pool[file] for file in held_out[:CORRUPTED_COUNT]])
@@ -131,6 +140,7 @@ def main() -> None:
     parser.add_argument("output_directory", type=Path)
     parser.add_argument("--tasks", nargs="+", help="other objects come from the preceding task")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--precision", default="auto", help="of the predictions, not of the run")
     arguments, rows = parser.parse_args(), []
     tasks = {name: task for name, task in discover_tasks(arguments.data).items() if not task.shots}
     names = arguments.tasks or list(tasks)
@@ -142,6 +152,7 @@ def main() -> None:
                 foreign=tasks[names[index - 1]].pool,
                 directory=arguments.output_directory.absolute() / name / f"seed{seed}",
                 seed=seed,
+                precision=arguments.precision,
                 corrupts=seed == arguments.seeds[0],
             )
             for seed in arguments.seeds

@@ -25,6 +25,7 @@ class Backend(Protocol):
     options: DecodeOptions
     threshold: CertifiedThreshold | None
     drift_reference: DriftReference | None
+    has_run_precision: bool  # Otherwise the features differ slightly from the reference's.
     batch_size: int
     summary: str  # The device and the precision, for the console.
 

@@ -54,7 +54,11 @@ def export_onnx(run: RunDirectory, output_path: Path, precision: str = "32") -> 
             cause = " ".join(str(error.__cause__ or error).split())[:300]
             raise InputError(f"torch cannot export this backbone to ONNX: {cause}") from None
         assert program is not None
-        metadata = {"classes": model.classes, "preprocessing": model.options._asdict()}
+        metadata: dict[str, object] = {
+            "classes": model.classes,
+            "preprocessing": model.options._asdict(),
+        }
+        metadata["has_run_precision"] = not is_int8 and model.config.precision == "32"
         for key, value in {"format": FORMAT, **metadata}.items():
             program.model.metadata_props[key] = json.dumps(value)
         if threshold := read_threshold(run):

@@ -57,6 +57,7 @@ class OnnxBackend:
             self.threshold = CertifiedThreshold.model_validate_json(stored["threshold"])
         if "drift" in stored:
             self.drift_reference = DriftReference.from_bytes(b64decode(stored["drift"]))
+        self.has_run_precision = json.loads(stored.get("has_run_precision", "false"))
         self._is_batched = self._session.get_inputs()[0].shape[0] != 1
         self._contents = b"" if self._is_batched else contents
         self.batch_size = max(self._is_batched * PIXELS_PER_BATCH // self.options.size**2, 1)

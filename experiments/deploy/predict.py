@@ -49,9 +49,12 @@ class DriftMonitor:
         self._sums = sums if self._sums is None else self._sums.merge(sums)
 
     def create_report(self) -> DriftReport:
-        if self._backend.drift_reference is None or self._sums is None:
+        backend = self._backend
+        if backend.drift_reference is None or self._sums is None:
             return DriftReport(checked=False)
-        return detect_drift(self._backend.drift_reference, self._sums, self._backend.classes)
+        return detect_drift(
+            backend.drift_reference, self._sums, backend.classes, backend.has_run_precision
+        )
 
 
 class Predictor:

@@ -27,6 +27,7 @@ class TorchBackend:
             self.drift_reference = DriftReference.from_bytes(file.read_bytes())
         allow_int8 = model.config.precision in INT8_PRECISIONS
         self.precision = select_precision(precision, device, "inference", allow_int8)
+        self.has_run_precision = self.precision == model.config.precision
         self.device = torch.device("cpu" if self.precision in INT8_PRECISIONS else device)
         model.set_precision(self.precision, self.device)
         self.model, self.classes, self.options = model.to(self.device), model.classes, model.options

@@ -21,6 +21,8 @@ SIMULATION_COUNT = 4000
 MAX_LISTED_COUNT = 3
 # A mean rank this far from a half needs a change in most images, which new objects rarely make.
 GLOBAL_RANK_SHIFT = 0.25
+# Another precision shifts all features alike. For int8, that is up to this fraction of their norm.
+PRECISION_SHIFT = 0.04
 QUALITY_CHANGES = {
     "brightness": ("darker", "brighter"),
     "contrast": ("lower in contrast", "higher in contrast"),
@@ -74,7 +76,12 @@ def measure_batch(
     )
 
 
-def detect_drift(reference: DriftReference, sums: BatchSums, classes: Sequence[str]) -> DriftReport:
+def detect_drift(
+    reference: DriftReference,
+    sums: BatchSums,
+    classes: Sequence[str],
+    has_run_precision: bool = True,
+) -> DriftReport:
     count = int(sums.class_counts.sum())
     size = min(count, MAX_EFFECTIVE_SIZE)
     variance_factor = 1 / size + 1 / len(reference.sorted_scores)
@@ -84,7 +91,7 @@ def detect_drift(reference: DriftReference, sums: BatchSums, classes: Sequence[s
     quality_p_values = np.array([len(z_scores) * erfc(z / sqrt(2)) for z in z_scores])
     p_values = {
         IMAGE_QUALITY: min(float(quality_p_values.min()), 1),
-        UNKNOWN_OBJECTS: _test_novelty(reference, sums, variance_factor),
+        UNKNOWN_OBJECTS: _test_novelty(reference, sums, variance_factor, has_run_precision),
         CLASS_MIX: _test_class_mix(reference.class_counts, sums.class_counts / count, size),
     }
     codes = [code for code, p_value in p_values.items() if p_value < ALPHA_BY_CAUSE[code]]
@@ -106,7 +113,9 @@ def detect_drift(reference: DriftReference, sums: BatchSums, classes: Sequence[s
     return DriftReport(detected=bool(causes), causes=causes, p_values=p_values)
 
 
-def _test_novelty(reference: DriftReference, sums: BatchSums, variance_factor: float) -> float:
+def _test_novelty(
+    reference: DriftReference, sums: BatchSums, variance_factor: float, has_run_precision: bool
+) -> float:
     """New objects are far from their class, fit no class, or deviate in a common direction."""
     count = int(sums.class_counts.sum())
     surprisals = sums.surprisals[[SCORE_NAMES.index("distance"), SCORE_NAMES.index("ambiguity")]]
@@ -116,6 +125,10 @@ def _test_novelty(reference: DriftReference, sums: BatchSums, variance_factor: f
     is_small = reference.sample_counts < MIN_CLASS_SIZE
     mean_errors = 1 / np.where(is_small, 1, reference.sample_counts)
     expected = 1 / min(count, MAX_EFFECTIVE_SIZE) + (sums.class_counts / count) ** 2 @ mean_errors
+    if not has_run_precision:
+        norms = np.linalg.norm(reference.model.class_means, axis=1)
+        distances = np.exp(reference.class_scores[:, SCORE_NAMES.index("distance")])
+        expected += (sums.class_counts / count @ (PRECISION_SHIFT * norms / distances)) ** 2
     ratio = np.square(sums.direction / count).sum() / expected
     direction_p_value = _compute_gamma_tail(ratio, float(reference.direction_dim) / 2)
     product = max(min(score_p_value, 1) * direction_p_value, 1e-300)

@@ -70,6 +70,26 @@ def test_each_change_is_named_alone(labels, corrupt, code, text):
     assert cause.code == code and text in cause.message
 
 
+def test_another_precision_excuses_a_small_common_shift_but_not_new_objects():
+    """As on radar images, the features vary little compared with their norm."""
+    rng = np.random.default_rng(0)
+    mean, shift = np.full(FEATURE_DIM, 5, np.float32), np.resize([0.17, -0.17], FEATURE_DIM)
+    images, features, labels = sample_batch(rng, rng.integers(CLASS_COUNT, size=300))
+    quality = measure_quality(convert_to_uint8(images))
+    reference = fit_reference(features + mean, quality, labels, np.bincount(labels))
+
+    def is_detected(classes, has_run_precision):
+        images, features, labels = sample_batch(rng, np.resize(classes, 200))
+        sums = monitor.measure_batch(
+            reference, convert_to_uint8(images), features + mean + shift, labels
+        )
+        return monitor.detect_drift(reference, sums, "abcd", has_run_precision).detected
+
+    assert is_detected([0, 1, 2, 3], has_run_precision=True)
+    assert not is_detected([0, 1, 2, 3], has_run_precision=False)
+    assert is_detected([4, 1, 2, 3], has_run_precision=False)
+
+
 @pytest.mark.parametrize("shape", [1, 10, 45, 300])
 def test_gamma_tail_matches_scipy(shape):
     ratio = gamma.isf(0.003, shape) / shape
