@@ -23,8 +23,8 @@ def find_notches(contour: np.ndarray) -> list[Notch]:
         return []
     hull = np.sort(cv2.convexHull(contour, returnPoints=False), axis=0)
     defects = cv2.convexityDefects(contour, hull)
-    rows: list[list[int]] = [] if defects is None else defects.reshape(-1, 4).tolist()
-    return [Notch(depth / 256, index) for _, _, index, depth in rows]
+    rows = [] if defects is None else defects.reshape(-1, 4).tolist()
+    return [Notch(depth / 256, int(index)) for _, _, index, depth in rows]
 
 
 def cut_outline(contour: np.ndarray, min_depth: float) -> tuple[np.ndarray, np.ndarray] | None:
