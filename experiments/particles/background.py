@@ -32,9 +32,11 @@ def compute_temporal_median(frames: Sequence[np.ndarray]) -> np.ndarray:
     return images[len(images) // 2]
 
 
-def estimate_temporal_background(frames: Sequence[np.ndarray], threshold: float) -> np.ndarray:
-    """The median over time, except where a slow particle stayed for most of the frames."""
-    median = compute_temporal_median(frames).copy()
+def estimate_temporal_background(
+    frames: Sequence[np.ndarray], median: np.ndarray, threshold: float
+) -> np.ndarray:
+    """The frames' `median`, except where a slow particle stayed for most of them."""
+    median = median.copy()
     smooth = estimate_spatial_background(median)
     mask = cv2.absdiff(median, smooth) > threshold / 2
     values = np.stack([frame[mask] for frame in frames])

@@ -22,7 +22,10 @@ MAX_CUT_COUNT = 5
 
 
 def calibrate_detector(
-    frames: Sequence[np.ndarray], config: ParticleConfig, mask: np.ndarray | None
+    frames: Sequence[np.ndarray],
+    median: np.ndarray,
+    config: ParticleConfig,
+    mask: np.ndarray | None,
 ) -> tuple[DetectorSettings, bool]:
     """Return the settings, and whether the background is temporal."""
     measured = frames[:: max(len(frames) // MEASURED_FRAME_COUNT, 1)][:MEASURED_FRAME_COUNT]
@@ -31,7 +34,7 @@ def calibrate_detector(
     is_temporal = config.background == "temporal"
     if config.background == "auto" and len(frames) >= MIN_TEMPORAL_FRAME_COUNT:
         # Particles that barely move are still in the median.
-        static = _subtract_spatial_background(background.compute_temporal_median(frames), mask)
+        static = _subtract_spatial_background(median, mask)
         detections = [
             d for difference in differences for d in detect_particles(difference, settings)
         ]
@@ -40,7 +43,7 @@ def calibrate_detector(
             np.less(peaks, settings.threshold).sum() >= MIN_MOVING_FRACTION * max(len(peaks), 1)
         )
     if is_temporal:
-        image = background.estimate_temporal_background(frames, settings.threshold)
+        image = background.estimate_temporal_background(frames, median, settings.threshold)
         differences = [compute_difference(frame, image, mask) for frame in measured]
         settings = _measure_settings(differences, config, mask, has_walls=False)
     return settings._replace(max_cut_count=MAX_CUT_COUNT), is_temporal

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from experiments.particles.outlines import cut_outline, find_notches
+from experiments.particles.outlines import cut_outline, measure_notch_depth
 
 CROP_SIZE, CROP_PEAK = 64, 220
 CROP_DIAMETERS, CROP_LENGTHS = 1.6, 1.1  # A crop's side covers both, as in the renders.
@@ -126,7 +126,7 @@ def _measure_contour(
     spread = hypot((xx - yy) / 2, xy)
     if settings.line_length and 4 * sqrt(max(mean - spread, 0)) < settings.min_diameter / 2:
         return None  # The remnant of a wall.
-    depth = max((notch.depth for notch in find_notches(contour)), default=0.0)
+    depth = measure_notch_depth(contour)
     return Detection(
         x=left + moments["m10"] / area,
         y=top + moments["m01"] / area,

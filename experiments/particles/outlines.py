@@ -17,14 +17,21 @@ class Notch(NamedTuple):
     point_index: int
 
 
+def _find_defects(contour: np.ndarray) -> np.ndarray:
+    """Return the index of the deepest point under each edge of the hull, and 256 x its depth."""
+    defects = None
+    if len(contour) >= 4:
+        hull = np.sort(cv2.convexHull(contour, returnPoints=False), axis=0)
+        defects = cv2.convexityDefects(contour, hull)
+    return np.zeros((0, 2), int) if defects is None else defects.reshape(-1, 4)[:, 2:]
+
+
+def measure_notch_depth(contour: np.ndarray) -> float:
+    return max(_find_defects(contour)[:, 1].tolist(), default=0) / 256
+
+
 def find_notches(contour: np.ndarray) -> list[Notch]:
-    """Return the deepest point under each edge of the hull."""
-    if len(contour) < 4:
-        return []
-    hull = np.sort(cv2.convexHull(contour, returnPoints=False), axis=0)
-    defects = cv2.convexityDefects(contour, hull)
-    rows = [] if defects is None else defects.reshape(-1, 4).tolist()
-    return [Notch(depth / 256, int(index)) for _, _, index, depth in rows]
+    return [Notch(depth / 256, index) for index, depth in _find_defects(contour).tolist()]
 
 
 def cut_outline(contour: np.ndarray, min_depth: float) -> tuple[np.ndarray, np.ndarray] | None:

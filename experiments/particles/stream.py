@@ -10,6 +10,7 @@ from datamodules.concurrency import get_available_cpu_count, map_with_prefetch
 from datamodules.errors import InputError
 from experiments.config.particles import ParticleConfig
 from experiments.particles.background import (
+    compute_temporal_median,
     estimate_spatial_background,
     estimate_temporal_background,
 )
@@ -47,12 +48,15 @@ class RecordingDetector:
             indices = np.unique(np.linspace(0, len(block) - 1, SAMPLE_SIZE).astype(int))
             sample = [self.field.crop(block[index].pixels) for index in indices]
             if len(block) >= block_size / 2:  # A short last block keeps the background before it.
+                median = compute_temporal_median(sample)
                 if not self._is_calibrated:
                     self.settings, self.is_temporal = calibrate_detector(
-                        sample, self.config, self.field.mask
+                        sample, median, self.config, self.field.mask
                     )
                 if self.is_temporal:
-                    self._background = estimate_temporal_background(sample, self.settings.threshold)
+                    self._background = estimate_temporal_background(
+                        sample, median, self.settings.threshold
+                    )
             block_size = len(block)
             self._is_calibrated = self._is_calibrated or any(
                 self._detect(block[index]).detections for index in indices[::7]
