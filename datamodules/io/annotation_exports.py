@@ -1,6 +1,5 @@
 """Read the classification exports of Label Studio and CVAT. Predictions in them are ignored."""
 
-import csv
 import json
 import re
 import zipfile
@@ -12,6 +11,7 @@ from xml.etree import ElementTree
 
 from datamodules.errors import InputError
 from datamodules.io.csv_files import open_csv
+from datamodules.io.tables import iterate_table
 
 MAX_EXPORT_BYTES = 500_000_000
 EXPORT_SUFFIXES = (".json", ".xml", ".zip")
@@ -30,7 +30,7 @@ def is_annotation_export(file: Path) -> bool:
     if file.suffix.casefold() in EXPORT_SUFFIXES:
         return True
     with open_csv(file) as stream:
-        columns = re.findall(r"\w+", stream.readline(MAX_HEADER_LENGTH))
+        columns = re.findall(r"\w+", stream.readline(MAX_HEADER_LENGTH).casefold())
     return ANNOTATION_COLUMN in columns and "path" not in columns
 
 
@@ -46,8 +46,9 @@ def read_annotation_export(file: Path) -> list[Annotation]:
             with zipfile.ZipFile(file) as archive:
                 _check_size(file, archive.getinfo(CVAT_MEMBER).file_size)
                 return list(_read_cvat_images(archive.read(CVAT_MEMBER)))
-        with open_csv(file) as stream:
-            return list(map(_read_task, csv.DictReader(stream)))
+        columns = ANNOTATION_COLUMN, "image", "choice"
+        rows = iterate_table(file, columns, allow_empty=True, label_name="choice")
+        return [_read_task(cells) for _, cells in rows]
     except InputError:
         raise
     except Exception as error:  # Four parsers, and any JSON value in place of the expected one.

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from datamodules.errors import InputError
-from datamodules.io.label_files import LabelRow, is_marked_new, iterate_table
+from datamodules.io.label_files import LabelRow, is_marked_new
 from datamodules.io.listing import normalise_class_name
+from datamodules.io.tables import iterate_table
 
 
 def read_class_descriptions(file: Path) -> dict[LabelRow, str]:

@@ -1,21 +1,17 @@
 """Read files of paths and labels, as people and spreadsheets save them."""
 
-import csv
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cache, lru_cache
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from datamodules.errors import InputError
 from datamodules.io.annotation_exports import is_annotation_export, read_annotation_export
-from datamodules.io.csv_files import open_csv, unescape_row
 from datamodules.io.listing import (
-    MAX_FILE_COUNT,
     PAGE_SUFFIX,
     FileList,
     get_class_index,
@@ -23,8 +19,8 @@ from datamodules.io.listing import (
     parse_page_name,
 )
 from datamodules.io.path_suffixes import SuffixIndex
+from datamodules.io.tables import iterate_table
 
-MAX_CSV_BYTES, MAX_LINE_LENGTH, MAX_TITLE_ROW_COUNT = 1_000_000_000, 1_000_000, 100
 MAX_CACHED_NUMBER_COUNT = 4096
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d{1,3})?", re.I | re.ASCII)
 DECIMAL_COMMA = re.compile(r"(?<=\d),(?!\d{3}$)")  # "1,000" could also mean a thousand.
@@ -36,48 +32,6 @@ class LabelRow(NamedTuple):
     label: str
     is_new: bool = False  # The user has confirmed that the label is a new class.
     is_foreign_path: bool = False  # Another tool wrote the path, from a root of its own.
-
-
-def iterate_table(
-    file: Path, required: Sequence[str], allow_empty: bool = False, all_rows: bool = False
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield a description and the cells by column of each row that has a label, or of all."""
-    if file.stat().st_size > MAX_CSV_BYTES:
-        raise InputError(f"{file} exceeds the limit of {MAX_CSV_BYTES:,} bytes. Check the path.")
-    try:
-        for delimiter in ",;\t|":  # The delimiter is the one under which a header row appears.
-            with open_csv(file) as stream:
-                lines = iter(lambda: stream.readline(MAX_LINE_LENGTH), "")
-                reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-                for row in islice(reader, MAX_TITLE_ROW_COUNT):
-                    header = [cell.strip().casefold() for cell in row]
-                    if set(required) <= set(header):
-                        rows = ((reader.line_num, row) for row in reader)
-                        return (yield from _parse_rows(file, header, rows, allow_empty, all_rows))
-    except csv.Error as error:
-        raise InputError(f"{file} cannot be read ({error}). Save it as CSV UTF-8.") from None
-    columns = " and ".join(map(repr, required))
-    raise InputError(f"{file} has no header row with {columns}. Add one, and save it as CSV UTF-8.")
-
-
-def _parse_rows(
-    file: Path,
-    header: list[str],
-    rows: Iterator[tuple[int, list[str]]],
-    allow_empty: bool,
-    all_rows: bool,
-) -> Iterator[tuple[str, dict[str, str]]]:
-    if max(header.count("path"), header.count("label")) > 1:
-        raise InputError(f"{file} has two columns named 'path' or 'label'. Rename one.")
-    label_column, count = header.index("label"), 0
-    for line_number, row in rows:
-        if all_rows or (len(row) > label_column and row[label_column].strip()):
-            if (count := count + 1) > MAX_FILE_COUNT:
-                raise InputError(f"{file} exceeds the limit of {MAX_FILE_COUNT:,} labelled rows.")
-            cells = zip(header, unescape_row([cell.strip() for cell in row]), strict=False)
-            yield f"Line {line_number} of {file}", dict.fromkeys(header, "") | dict(cells)
-    if not (count or allow_empty):
-        raise InputError(f"{file} labels no image. Fill in its label column.")
 
 
 def iterate_label_rows(file: Path, allow_empty: bool = False) -> Iterator[LabelRow]:

@@ -15,9 +15,9 @@ from datamodules.io.label_files import (
     create_label_matcher,
     create_path_matcher,
     iterate_label_rows,
-    iterate_table,
 )
 from datamodules.io.listing import FileList
+from datamodules.io.tables import iterate_table
 
 COLUMNS = ("path", "label", "new")
 

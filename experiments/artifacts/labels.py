@@ -7,9 +7,9 @@ import numpy as np
 
 from datamodules.errors import InputError
 from datamodules.io.csv_files import format_csv, write_csv
-from datamodules.io.label_files import iterate_table
 from datamodules.io.listing import UNKNOWN
 from datamodules.io.storage import find_unused_path, open_atomic
+from datamodules.io.tables import iterate_table
 
 STATUSES = GIVEN, ACCEPTED, PREDICTED = ("given", "accepted", "predicted")
 OOD_FLAG = "stranger"
@@ -58,7 +58,9 @@ def read_labels(file: Path) -> list[LabelledImage]:
         try:
             confidence = float(cells["confidence"].replace(",", "."))
         except ValueError:
-            raise InputError(f"{context} has no number as its confidence.") from None
+            confidence = np.nan
+        if not 0 <= confidence <= 1:
+            raise InputError(f"{context} has no number from 0 to 1 as its confidence.")
         rows.append(
             LabelledImage(
                 cells["path"],

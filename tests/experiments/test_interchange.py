@@ -129,6 +129,7 @@ EXPORTS = {
         ]
     ),
     "export.csv": f"annotation_id,choice,image\n1,red,{UPLOAD_URL}\n2,blue,blue0.png\n,,red1.png\n",
+    "resaved.csv": f"Annotation_ID;choice;image\n1;red;{UPLOAD_URL}\n \n2;blue;blue0.png\n",
     "annotations.xml": CVAT_XML,
     "task.zip": CVAT_XML,
 }
