@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Callable, Sequence
-from functools import reduce
 from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
@@ -16,9 +15,8 @@ from experiments.benchmarks.leaderboard_tasks import LabelledFiles, LeaderboardT
 from experiments.config.resolve import resolve_config
 from experiments.config.schema import Precision
 from experiments.console import create_console
-from experiments.deploy.predict import Predictor
-from experiments.drift import monitor
-from experiments.drift.monitor import BatchSums
+from experiments.deploy.predict import DriftMonitor, Predictor
+from experiments.drift.monitor import IMAGE_QUALITY, BatchSums, measure_batch
 from experiments.reporting.tables import Table
 from experiments.runner.launch import launch_run
 
@@ -59,7 +57,7 @@ class DriftStudy:
         features = np.concatenate([np.asarray(output.features) for output in outputs])
         labels = np.concatenate([output.probabilities.argmax(axis=1) for output in outputs])
         sums = [
-            monitor.measure_batch(self.reference, images[[i]], features[[i]], labels[[i]])
+            measure_batch(self.reference, images[[i]], features[[i]], labels[[i]])
             for i in range(len(images))
         ]
         return ScoredImages(sums, np.array(self.backend.classes)[labels])
@@ -68,15 +66,11 @@ class DriftStudy:
         """A batch has the given count of each part. With `code`, that must be among the causes."""
         alarms = []
         for _ in range(TRIAL_COUNT):
-            batch = [
-                images.sums[index]
-                for images, count in parts
-                for index in self.rng.permutation(len(images.sums))[:count]
-            ]
-            sums = reduce(BatchSums.merge, batch)
-            causes = monitor.detect_drift(
-                self.reference, sums, self.backend.classes, self.backend.has_run_precision
-            ).causes
+            monitor = DriftMonitor(self.backend)
+            for images, count in parts:
+                for index in self.rng.permutation(len(images.sums))[:count]:
+                    monitor.add_batch(images.sums[index])
+            causes = monitor.create_report().causes
             alarms.append(any(code in ("", cause.code) for cause in causes))
         return mean(alarms)
 
@@ -88,7 +82,7 @@ class DriftStudy:
             corrupted = corrupt(images.astype(np.float32), level).round().clip(0, 255)
             scored = self.score_images(corrupted.astype(np.uint8))
             if accuracy - (scored.labels == true_labels).mean() >= MIN_ACCURACY_LOSS:
-                return self.measure_alarm_rate((scored, BATCH_SIZE), code=monitor.IMAGE_QUALITY)
+                return self.measure_alarm_rate((scored, BATCH_SIZE), code=IMAGE_QUALITY)
         return None
 
 

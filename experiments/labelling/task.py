@@ -98,8 +98,11 @@ class Task:
         earlier = self.get_view(number - 1)
         before = np.array([*self.store.translate_names(earlier.names), ""], dtype=object)
         before = before[view.list_earlier_labels(earlier)]
-        after = np.array(self.store.translate_names(view.names), dtype=object)[view.labels]
-        return (before != after) & (before != "") & ~view.is_given, before
+        is_changed = (before != self._list_label_names(view)) & (before != "") & ~view.is_given
+        return is_changed, before
+
+    def _list_label_names(self, view: RunView) -> np.ndarray:
+        return np.array(self.store.translate_names(view.names), dtype=object)[view.labels]
 
     def describe_run(self, number: int) -> list[str]:
         view, lines = self.get_view(number), []
@@ -109,7 +112,7 @@ class Task:
             lines.append("These labels are preliminary: fine-tuning has not finished.")
         if number:
             is_changed, before = self.compare_with_earlier(number)
-            after = np.array(self.store.translate_names(view.names), dtype=object)[view.labels]
+            after = self._list_label_names(view)
             changes = Counter(zip(before[is_changed], after[is_changed], strict=True))
             pairs = changes.most_common(MAX_CHANGE_COUNT)
             details = "".join(f" {count:,} from {old} to {new}." for (old, new), count in pairs)

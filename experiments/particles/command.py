@@ -10,7 +10,7 @@ from experiments.config.particles import ParticleConfig
 from experiments.deploy.predict import Predictor
 from experiments.particles.analysis import analyse_particles
 from experiments.particles.census import take_census
-from experiments.particles.extraction import extract_particles, format_crop_name
+from experiments.particles.extraction import extract_particles
 from experiments.particles.output_directory import ParticleDirectory
 from experiments.particles.report import build_class_table, write_particle_report
 from experiments.particles.results import Results
@@ -40,11 +40,7 @@ def analyse_recording(
         if extraction.error:
             warn("incomplete", str(extraction.error))
         census = take_census(extraction)
-        for row in extraction.detections[
-            (census.particles < 0) & (extraction.detections["track"] >= 0)
-        ]:
-            name = format_crop_name(extraction.frame_numbers[row["frame_index"]], row["track"])
-            (output.path / name).unlink()
+        output.remove_crops(extraction.list_crop_names(census.particles < 0))
         analysis = analyse_particles(output.path, extraction, census, predictor)
         results = Results(config, extraction, census, analysis)
         write_tables(output, results, has_model=predictor is not None)

@@ -42,6 +42,11 @@ class Extraction(NamedTuple):
     tracker: Tracker
     error: InputError | None  # What ended the recording early.
 
+    def list_crop_names(self, is_selected: np.ndarray) -> list[str]:
+        """Only a detection in a track has a crop."""
+        rows = self.detections[is_selected & (self.detections["track"] >= 0)]
+        return list(map(format_crop_name, self.frame_numbers[rows["frame_index"]], rows["track"]))
+
 
 def format_crop_name(frame_number: int, track: int) -> str:
     return f"crops/{frame_number:06d}-{track}.png"

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -58,6 +58,10 @@ class ParticleDirectory:
         values = {"format": 1, "recording": self.recording, "is_preview": is_preview}
         write_text_atomic(self.metadata_file, json.dumps(values | {"digests": digests}))
 
+    def remove_crops(self, names: Iterable[str]) -> None:
+        for name in names:
+            (self.crops / PurePosixPath(name).name).unlink(missing_ok=True)
+
     def remove_results(self) -> list[Path]:
         """Return the new paths of edited tables, whose crops stay. So do other people's files."""
         digests, backups = self.read_metadata().get("digests", {}), []
@@ -66,8 +70,7 @@ class ParticleDirectory:
                 backups.append(file.rename(find_unused_path(file, "backup")))
         if self.detections_file.exists():
             with open_csv(self.detections_file) as stream:
-                for name in filter(None, (row["crop"] for row in csv.DictReader(stream))):
-                    (self.crops / PurePosixPath(name).name).unlink(missing_ok=True)
+                self.remove_crops(row["crop"] for row in csv.DictReader(stream) if row["crop"])
         figures = self.figure_file, self.figure_file.with_suffix(".svg")
         for file in (*self._tables, *figures, self.summary_file, self.report_file):
             file.unlink(missing_ok=True)

@@ -171,8 +171,8 @@ def _list_warnings(results: Results, summary: Summary) -> list[RunWarning]:
         )
     if gap_count := results.extraction.tracker.gap_count:
         messages["dropped_frames"] = (
-            f"The motion shows dropped or repeated frames in {gap_count:,} places. Speeds and "
-            "times allow for that."
+            f"The motion shows dropped or repeated frames at {gap_count:,} frame intervals. "
+            "Speeds and times are corrected for them."
         )
     if -touching.concentration_bias > MAX_UNREPORTED_BIAS:
         messages["touching_particles"] = (

@@ -18,7 +18,7 @@ IMAGE_COUNT = 2000
 TRIAL_IMAGE_COUNT = 200  # Without a GPU, the target only shows that it works.
 
 
-def measure_rows(workspace: Workspace, has_gpu: bool) -> list[list[str]]:
+def time_muvo_step(workspace: Workspace, has_gpu: bool) -> list[list[str]]:
     name, size = ("resnet34", 224) if has_gpu else ("resnet18", 32)
     splits = workspace.create_splits(source=100, labels=30, target=48)
     baseline = measure_function("baseline.training.time_step", splits, name, size).value
@@ -26,18 +26,20 @@ def measure_rows(workspace: Workspace, has_gpu: bool) -> list[list[str]]:
     rows = [[f"{job}, the baseline", f"{1000 * baseline:.1f} ms", "1.0"]]
     overrides = splits | {"method": "muvo", "preset": "released", "muvo.warm_up": 0}
     overrides |= {"backbone": name, "pretrained": False, "image_size": size}
-    for title, is_graph in (("reshift", False), ("reshift with `--cuda-graph true`", True))[
-        : 1 + has_gpu
-    ]:
-        seconds = workspace.time_candidate("step", overrides | {"cuda_graph": is_graph}).seconds
+    variants = {"reshift": overrides}
+    if has_gpu:
+        variants["reshift with `--cuda-graph true`"] = overrides | {"cuda_graph": True}
+    for title, variant in variants.items():
+        seconds = workspace.time_candidate("step", variant).seconds
         rows.append([f"The same, {title}", f"{1000 * seconds:.1f} ms", f"{baseline / seconds:.1f}"])
-    count = IMAGE_COUNT if has_gpu else TRIAL_IMAGE_COUNT
-    splits = workspace.create_splits(source=count // 2, target=count // 2)
+    return rows
+
+
+def time_default(workspace: Workspace, image_count: int) -> list[str]:
+    splits = workspace.create_splits(source=image_count // 2, target=image_count // 2)
     _, run = workspace.run_adapt(splits | {"fine_tune": "false"}, workspace.create_directory())
-    return [
-        *rows,
-        [f"The default, frozen, from a cold cache: {count:,} images", f"{run.seconds:.0f} s", ""],
-    ]
+    job = f"The default, frozen, from a cold cache: {image_count:,} images"
+    return [job, f"{run.seconds:.0f} s", ""]
 
 
 def main() -> None:
@@ -45,14 +47,14 @@ def main() -> None:
 
     parser = argparse.ArgumentParser(prog="make gpu-check", allow_abbrev=False)
     add_config_arguments(parser, RunConfig, show_help=False)
-    options, has_gpu = (
-        get_config_overrides(parser.parse_args(), RunConfig),
-        torch.cuda.is_available(),
-    )
+    options = get_config_overrides(parser.parse_args(), RunConfig)
+    has_gpu = torch.cuda.is_available()
+    image_count = IMAGE_COUNT if has_gpu else TRIAL_IMAGE_COUNT
     with tempfile.TemporaryDirectory() as name:
-        photos, count = Path(name, "photos"), IMAGE_COUNT if has_gpu else TRIAL_IMAGE_COUNT
-        generate_images(photos, count, PHOTO_CLASS_COUNT, 300, ".jpg", seed=1)
-        rows = measure_rows(Workspace(photos, Path(), Path(name), options), has_gpu)
+        photos = Path(name, "photos")
+        generate_images(photos, image_count, PHOTO_CLASS_COUNT, 300, ".jpg", seed=1)
+        workspace = Workspace(photos, Path(), Path(name), options)
+        rows = [*time_muvo_step(workspace, has_gpu), time_default(workspace, image_count)]
     commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True)
     results = {
         "command": "make gpu-check",
