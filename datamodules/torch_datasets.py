@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from datamodules.batch_spec import BatchSpec
@@ -81,45 +81,38 @@ def seed_generators(*entropy: int) -> Iterator[None]:
 
 
 @dataclass
-class StepDataset(Dataset[Any]):
+class SeededDataset(Dataset[Any]):
     """Maps a step to a batch. It holds no Trainer, so that a worker process can copy it."""
 
+    batches: Dataset[Any]
+    seed: int
+    rank: int
+
+    def __getitem__(self, step: int) -> Any:
+        with seed_generators(self.seed, step, self.rank):
+            return self.batches[step]
+
+
+@dataclass
+class TransformedViewDataset(Dataset[MultiViewBatch]):
     images: TransformedArray
     store: LabelStore
-    spec: BatchSpec
+    streams: Collection[str]
+    augment_labelled: bool
     batch_size: int
     rank_slice: slice
     seed: int
-    steps_per_round: int
     weak_transform: Transform | None
     strong_transform: Transform | None
 
-    def __getitem__(self, step: int) -> Any:
-        with seed_generators(self.seed, step, self.rank_slice.start or 0):
-            if self.spec.streams is None:
-                return self._load_balanced_batch(step)
-            return self._load_views(self.spec.streams, step)
-
-    def _load_balanced_batch(self, step: int) -> Any:
-        return ClassBalancedBatchDataset(
-            inputs=self.images,
-            store=self.store,
-            batch_size=self.batch_size,
-            rank_slice=self.rank_slice,
-            seed=self.seed,
-            steps_per_round=self.steps_per_round,
-            balance=self.spec.balance,
-            transform=lambda images: images,
-        )[step]
-
-    def _load_views(self, requested: Collection[str], step: int) -> MultiViewBatch:
+    def __getitem__(self, step: int) -> MultiViewBatch:
         batch = MultiViewBatch({}, {})
-        groups = sample_stream_groups(self.store, requested, self.batch_size, self.seed, step)
+        groups = sample_stream_groups(self.store, self.streams, self.batch_size, self.seed, step)
         for group, streams, global_indices in groups:
             indices = global_indices[self.rank_slice]
             images = self.images.load_images(indices)
             for stream in streams:
-                is_strong = is_strong_view(stream, self.spec.augment_labelled)
+                is_strong = is_strong_view(stream, self.augment_labelled)
                 transform = self.strong_transform if is_strong else self.weak_transform
                 batch.images[stream] = apply_transform(images, transform)
             if group != "pool":
@@ -194,19 +187,36 @@ class DatasetDataModule(PoolDataModule):
         unlabelled = np.full(pool_size, UNLABELLED)
         self.label_store = LabelStore(self.labels["source"], self.labels["given"], unlabelled)
 
-    def create_train_dataset(self, spec: BatchSpec, rank_slice: slice) -> StepDataset:
+    def create_train_dataset(self, spec: BatchSpec, rank_slice: slice) -> SeededDataset:
+        return SeededDataset(
+            self._create_batches(spec, rank_slice), self.seed, rank_slice.start or 0
+        )
+
+    def _create_batches(self, spec: BatchSpec, rank_slice: slice) -> Dataset[Any]:
+        images = TransformedArray(self._training_sets, self.weak_transform)
+        if spec.streams is None:
+            return ClassBalancedBatchDataset(
+                inputs=images,
+                store=self.label_store,
+                batch_size=self.batch_size,
+                rank_slice=rank_slice,
+                seed=self.seed,
+                steps_per_round=self.schedule.steps_per_round,
+                balance=spec.balance,
+                transform=nn.Identity(),
+            )
         if self.strong_transform is None and any(
-            is_strong_view(stream, spec.augment_labelled) for stream in spec.streams or ()
+            is_strong_view(stream, spec.augment_labelled) for stream in spec.streams
         ):
             raise InputError("This module trains on strong views. Pass `strong_transform`.")
-        return StepDataset(
-            images=TransformedArray(self._training_sets, self.weak_transform),
+        return TransformedViewDataset(
+            images=images,
             store=self.label_store,
-            spec=spec,
+            streams=spec.streams,
+            augment_labelled=spec.augment_labelled,
             batch_size=self.batch_size,
             rank_slice=rank_slice,
             seed=self.seed,
-            steps_per_round=self.schedule.steps_per_round,
             weak_transform=self.weak_transform,
             strong_transform=self.strong_transform,
         )

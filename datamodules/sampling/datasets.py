@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -82,7 +81,8 @@ class ClassBalancedBatchDataset(Dataset[LabelledBatch]):
     transform: Callable[[Tensor], Tensor]
 
     def __post_init__(self) -> None:
-        self._get_round_indices = lru_cache(maxsize=1)(self._sample_round_indices)
+        # By round and label version. Unlike `lru_cache`, it can be pickled for a worker process.
+        self._cached_indices: dict[tuple[int, int], np.ndarray] = {}
 
     def __getitem__(self, step: int) -> LabelledBatch:
         indices = self.get_indices(step)
@@ -91,13 +91,18 @@ class ClassBalancedBatchDataset(Dataset[LabelledBatch]):
 
     def get_indices(self, step: int) -> np.ndarray:
         round_index, step = divmod(step, self.steps_per_round)
-        indices = self._get_round_indices(round_index, self.store.version)
+        indices = self._get_round_indices(round_index)
         batch = get_batch_indices(len(indices), self.batch_size, step, (self.seed, round_index, 1))
         return indices[batch[self.rank_slice]]
 
     def select_candidates(self, round_index: int) -> np.ndarray:
         return np.flatnonzero(self.store.labels != UNLABELLED)
 
-    def _sample_round_indices(self, round_index: int, label_version: int) -> np.ndarray:
-        indices, seed = self.select_candidates(round_index), (self.seed, round_index, 0)
-        return indices[sample_balanced_indices(self.store.labels[indices], self.balance, seed)]
+    def _get_round_indices(self, round_index: int) -> np.ndarray:
+        key = round_index, self.store.version
+        if (indices := self._cached_indices.get(key)) is None:
+            candidates, seed = self.select_candidates(round_index), (self.seed, round_index, 0)
+            labels = self.store.labels[candidates]
+            indices = candidates[sample_balanced_indices(labels, self.balance, seed)]
+            self._cached_indices = {key: indices}
+        return indices

@@ -1,3 +1,6 @@
+import pickle
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,7 @@ from datamodules import BatchSpec, DatasetDataModule
 from datamodules.batch_spec import read_batch_spec
 from datamodules.errors import InputError
 from datamodules.raw_images import convert_to_pixels, probe_normalisation
+from datamodules.sampling import datasets
 
 IMAGES = torch.arange(12.0).view(-1, 1, 1, 1).expand(-1, 3, 2, 2)  # Each shows its index.
 SOURCE = TensorDataset(IMAGES[:6], torch.arange(6) % 3)
@@ -31,6 +35,18 @@ def test_views_use_their_transforms_and_depend_only_on_the_step():
     assert torch.equal(indices["first"], indices["weak"] + 100)
     torch.testing.assert_close(batches[3].images, images, rtol=0, atol=0)
     assert data.classes == ["0", "1", "2"] and data.label_store.labels.max() == 2
+
+
+def test_classes_are_balanced_once_in_each_round_of_a_pickled_dataset():
+    data = DatasetDataModule(SOURCE, IMAGES[6:], batch_size=2)
+    data.setup()
+    batches = pickle.loads(pickle.dumps(data.create_train_dataset(BatchSpec(), slice(None))))
+    with patch.object(
+        datasets, "sample_balanced_indices", wraps=datasets.sample_balanced_indices
+    ) as sample:
+        labels = torch.cat([batches[step].labels for step in range(6)])
+    assert labels.bincount().tolist() == [4, 4, 4]
+    assert sample.call_count == 2
 
 
 def test_workers_see_each_epochs_pseudo_labels():
