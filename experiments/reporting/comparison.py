@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from datamodules.io.csv_files import write_csv
 from datamodules.io.storage import open_atomic, write_text_atomic
 from experiments.console import create_console
+from experiments.reporting.accuracy_curves import plot_accuracy_curves
 from experiments.reporting.embedding_plots import plot_feature_embeddings
 from experiments.reporting.groups import RunGroup, load_groups
 from experiments.reporting.pages import write_html
@@ -30,6 +31,8 @@ def write_comparison(runs: Sequence[Path], directory: Path) -> None:
     with TemporaryDirectory() as name:
         temporary_directory = Path(name)
         plot_round_comparison([g for g in groups if g.config.spec.has_rounds], temporary_directory)
+        stepped = [group for group in groups if not group.config.spec.has_rounds]
+        plot_accuracy_curves(stepped, temporary_directory / "curves.png")
         plot_sensitivity(ssda_groups, temporary_directory / "sensitivity.png")
         if files := _select_embeddings(groups):
             plot_feature_embeddings(files, temporary_directory / "features.png")

@@ -4,6 +4,8 @@ import pytest
 from datamodules import visda
 from experiments.benchmarks.sweep import RunSelection, plan_runs, plan_workers
 from experiments.cli.main import main
+from experiments.reporting.accuracy_curves import collect_curves
+from experiments.reporting.groups import load_groups
 from experiments.reporting.tables import Table, format_percentage
 from tests.cli import TINY_OPTIONS, read_result, read_usage_error
 from tests.helpers import create_ssda_dataset, read_csv, save_image
@@ -142,3 +144,7 @@ def test_own_directories_get_every_baseline_under_the_papers_names(dataset, tmp_
         "round-0",
         "s+t",
     }
+    assert (tmp_path / "runs/report/curves.png").exists()
+    accuracy = 100 * read_result(tmp_path / "runs/s+t/seed0")["test"]["accuracy"]
+    curve = collect_curves(load_groups([tmp_path / "runs/s+t"]))[""]["s+t"]
+    assert (list(curve), curve[2]) == ([1, 2], pytest.approx(accuracy))

@@ -186,4 +186,5 @@ def test_report_has_measured_and_published_accuracies(tmp_path):
         format_percentage([(c0 + p0) / 2, (c1 + p1) / 2]),
     ]
     assert ["mme", "ours, last", *actual] in cells
-    assert {p.name for p in tmp_path.glob("report/*.png")} == {"sensitivity.png", "features.png"}
+    plots = {"curves.png", "sensitivity.png", "features.png"}
+    assert {p.name for p in tmp_path.glob("report/*.png")} == plots
