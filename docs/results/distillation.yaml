@@ -1,14 +1,14 @@
 command: "make leaderboard DATA=... METHOD=distilled SEEDS=0"
-commit: "8d4e548, with --fine-tune false for blood cells; int8 files 3f76cc2"
-hardware: "AMD EPYC, 2 cores, AVX2"
+commit: "d247eb4; radar and blood cells fb3025a"
+hardware: "AMD EPYC with AVX-512 and bf16, one core for each run"
 seeds: "0"
 columns: ["Task", "Test images", "Teacher", "Student", "Student, int8"]
 rows:
-  - ["Office-31 A→W", "208", "98.1", "97.1", "97.6"]
-  - ["PACS photo→sketch", "493", "94.3", "91.3", "90.9"]
-  - ["Radar", "139", "95.7", "93.5", "91.4"]
-  - ["Blood cells", "75", "66.7", "56.0", "54.7"]
-  - ["Solar cells", "250", "66.4", "62.4", "61.6"]
-  - ["Leaf diseases", "260", "53.5", "50.0", "48.8"]
-  - ["Aerial scenes", "175", "84.6", "86.9", "86.3"]
-  - ["Mean", "", "79.9", "76.7", "75.9"]
+  - ["Office-31 A→W", "208", "99.0", "99.0", "99.0"]
+  - ["PACS photo→sketch", "493", "93.5", "91.3", "90.9"]
+  - ["Radar", "139", "86.3", "88.5", "88.5"]
+  - ["Blood cells", "75", "56.0", "61.3", "60.0"]
+  - ["Solar cells", "250", "52.0", "49.6", "49.6"]
+  - ["Leaf diseases", "260", "48.1", "46.5", "45.0"]
+  - ["Aerial scenes", "175", "81.1", "88.0", "88.6"]
+  - ["Mean", "", "73.7", "74.9", "74.5"]
